@@ -1,0 +1,3 @@
+"""Synthetic dental data."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Teeth as geometry: numbering, the arch frame, clinical measures and contact."""

@@ -1,0 +1,72 @@
+"""The three measures that a malocclusion is ordered by. Dentitions here are in the arch frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.landmarks import contact_points, tip
+from teeth_ops.anatomy.numbering import is_right, is_upper, twin
+
+LOWER_FRONT = (43, 42, 41, 31, 32, 33)
+
+
+class Bite(NamedTuple):
+    """In mm, and NaN where the teeth for a measure are missing."""
+
+    overjet: float
+    overbite: float
+    little_index: float
+
+
+class Offset(NamedTuple):
+    """The contact points of two neighbours, and the level offset from the first to the second."""
+
+    teeth: tuple[int, int]
+    points: tuple[np.ndarray, np.ndarray]
+    across: np.ndarray  # the unit direction across the arch
+    vector: np.ndarray
+
+
+def incisal_edges(dentition: Dentition) -> dict[int, np.ndarray]:
+    """The edges of each jaw's central incisors, or of its laterals where it has none."""
+    edges = {}
+    for central in (11, 41):
+        choices = ([fdi for fdi in (right, twin(right)) if fdi in dentition] for right in (central, central + 1))
+        edges.update({fdi: tip(dentition[fdi], fdi) for fdi in next(filter(None, choices), [])})
+    return edges
+
+
+def incisor_relation(edges: dict[int, np.ndarray]) -> tuple[float, float]:
+    """Overjet and overbite."""
+    upper, lower = ([edge for fdi, edge in edges.items() if is_upper(fdi) == jaw] for jaw in (True, False))
+    if not upper or not lower:
+        return np.nan, np.nan
+    _, forward, above = np.mean(upper, axis=0) - np.mean(lower, axis=0)
+    return float(forward), float(-above)
+
+
+def contact_offsets(dentition: Dentition, row: tuple[int, ...] = LOWER_FRONT) -> list[Offset]:
+    """One offset for each two neighbours that are present in `row`, which runs from right to left."""
+    ends = {}
+    for fdi in row:
+        if fdi in dentition:
+            mesial, distal, axis = contact_points(dentition[fdi], fdi)
+            ends[fdi] = (distal, mesial, -axis) if is_right(fdi) else (mesial, distal, axis)
+    offsets = []
+    for a, b in zip(row, row[1:], strict=False):
+        if a in ends and b in ends:
+            start, end, along = ends[a][1], ends[b][0], rigid.unit(ends[a][2] + ends[b][2])
+            vector = (end - start) * (1, 1, 0)
+            vector -= max(vector @ along, 0) * along  # Little's index leaves spacing out.
+            offsets.append(Offset((a, b), (start, end), np.array([along[1], -along[0], 0]), vector))
+    return offsets
+
+
+def little_index(offsets: list[Offset]) -> float:
+    return float(sum(np.linalg.norm(offset.vector) for offset in offsets)) if offsets else np.nan
+
+
+def bite_of(dentition: Dentition) -> Bite:
+    return Bite(*incisor_relation(incisal_edges(dentition)), little_index(contact_offsets(dentition)))

@@ -1,0 +1,29 @@
+"""Cuts the crowns from teeth that come with their roots."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.frame import arch_frame
+from teeth_ops.anatomy.numbering import occlusal_sign, position
+
+TALLEST_CROWN = 14.5  # mm
+#: How much of a tooth an intraoral scan shows, from central incisor to third molar, in mm.
+CROWN_HEIGHTS = (9.0, 8.5, 9.0, 7.5, 6.5, 6.5, 6.0, 6.0)
+
+
+def crowns_of(dentition: Dentition) -> Dentition:
+    """The same teeth in the same place, with any root cut off."""
+    teeth = dict(dentition.teeth)
+    for jaw in (dentition.jaw(True), dentition.jaw(False)):
+        if not jaw.teeth:
+            continue
+        frame = arch_frame(jaw)
+        for fdi, tooth in jaw.teeth.items():
+            height = rigid.apply(frame, tooth.vertices)[:, 2] * occlusal_sign(fdi)
+            if np.ptp(height) > TALLEST_CROWN:
+                neck = height.max() - CROWN_HEIGHTS[position(fdi) - 1]
+                teeth[fdi] = tooth.part(height[tooth.faces].mean(1) > neck)
+    return replace(dentition, teeth=teeth)

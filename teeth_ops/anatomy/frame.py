@@ -1,0 +1,62 @@
+"""The arch frame: x to the patient's right, y forward, z up, and the occlusal plane at z = 0."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.numbering import SLOT_OF, listed
+from teeth_ops.errors import InputError
+
+_UPPER_RIGHT = [
+    (4.0, 21.0, 3.5), (11.0, 18.5, 3.5), (16.5, 13.5, 3.5), (19.0, 7.0, 3.0),
+    (21.0, 0.5, 2.5), (23.5, -8.0, 2.5), (26.5, -17.5, 3.5), (28.0, -26.5, 5.0),
+]  # fmt: skip
+_LOWER_RIGHT = [
+    (2.5, 18.5, -3.0), (7.5, 17.0, -3.0), (12.5, 14.0, -3.0), (16.5, 8.5, -3.0),
+    (19.0, 2.0, -2.5), (22.0, -7.0, -2.0), (24.5, -17.0, -1.0), (27.0, -27.0, 0.5),
+]  # fmt: skip
+
+#: (32, 3) crown centres of an average aligned dentition, in slot order. They define the frame.
+REFERENCE = np.concatenate([np.multiply(jaw, (side, 1, 1)) for jaw in (_UPPER_RIGHT, _LOWER_RIGHT) for side in (1, -1)])
+
+
+def reference(numbers: Sequence[int]) -> np.ndarray:
+    return REFERENCE[[SLOT_OF[fdi] for fdi in numbers]]
+
+
+def fit_frame(numbers: Sequence[int], centres: np.ndarray) -> np.ndarray:
+    """The rigid motion that takes teeth with these (T, 3) centres into the arch frame."""
+    target = reference(numbers)
+    if len(numbers) < 3 or np.linalg.svd(target - target.mean(0), compute_uv=False)[1] < 2:
+        raise InputError(f"expected enough teeth to find the arch, not all in one line; found {listed(numbers)}")
+    # Third molars come and go, and stand anywhere: they must not tilt the frame.
+    return rigid.fit_rigid(centres, target, np.where(np.mod(numbers, 10) == 8, 1e-6, 1.0))
+
+
+def arch_frame(dentition: Dentition) -> np.ndarray:
+    """The rigid motion that takes a dentition, in any pose, into the arch frame."""
+    return fit_frame(dentition.numbers, dentition.centroids())
+
+
+def in_arch_frame(dentition: Dentition) -> Dentition:
+    return dentition.moved(arch_frame(dentition))
+
+
+def arch_misfit(numbers: Sequence[int], centres: np.ndarray) -> float:
+    """The root mean square distance of numbered teeth from an average arch, in mm. Wrong numbers make it large."""
+    target = reference(numbers)
+    moved = rigid.apply(rigid.fit_rigid(centres, target), centres)
+    return float(np.sqrt(np.square(moved - target).sum(1).mean()))
+
+
+@cache
+def tooth_axes(fdi: int) -> np.ndarray:
+    """Rows: the distal, buccal and occlusal directions of an aligned tooth. They are left-handed for some teeth."""
+    slot, place = SLOT_OF[fdi], fdi % 10
+    before = REFERENCE[slot - 1] if place > 1 else REFERENCE[slot] * (-1, 1, 1)
+    distal = rigid.unit((REFERENCE[slot + (place < 8)] - before) * (1, 1, 0))
+    buccal = np.array([-distal[1], distal[0], 0]) * np.sign(REFERENCE[slot, 0])
+    return np.array([distal, buccal, (0, 0, -1 if fdi < 30 else 1)])

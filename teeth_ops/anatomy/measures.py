@@ -1,0 +1,96 @@
+"""The clinical measures of a dentition, in any pose. docs/measures.md defines them."""
+
+from typing import Any
+
+import numpy as np
+
+from teeth_ops.anatomy.bite import bite_of
+from teeth_ops.anatomy.clearance import clearances, max_penetration
+from teeth_ops.anatomy.crowns import crowns_of
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.frame import in_arch_frame
+from teeth_ops.anatomy.landmarks import contact_points, crown_width, tip
+from teeth_ops.anatomy.numbering import SLOTS, is_right, is_upper, neighbour_pairs, position, twin
+
+# In Class I the upper first molar's centre is about this far behind the lower one's, in mm.
+CLASS_I_OFFSET = 1.2
+# A shift of more than about a third of a premolar changes the class.
+CLASS_MARGIN = 2.2
+
+
+def _bolton(crowns: Dentition, last: int) -> float:
+    teeth = [fdi for fdi in SLOTS if position(fdi) <= last]
+    if not all(fdi in crowns for fdi in teeth):
+        return np.nan
+    upper, lower = (sum(crown_width(crowns[fdi], fdi) for fdi in teeth if is_upper(fdi) == jaw) for jaw in (True, False))
+    return 100 * lower / upper
+
+
+def _arch_width(crowns: Dentition, right: int) -> float:
+    if right not in crowns or twin(right) not in crowns:
+        return np.nan
+    a, b = (tip(crowns[fdi], fdi) if position(fdi) == 3 else crowns[fdi].centroid for fdi in (right, twin(right)))
+    return float(np.linalg.norm((a - b)[:2]))
+
+
+def _spee(crowns: Dentition) -> float:
+    depths = []
+    for first in (31, 41):
+        row = [fdi for fdi in range(first, first + 7) if fdi in crowns]
+        if row and position(row[0]) <= 2 and position(row[-1]) >= 6:
+            _, y, z = np.array([tip(crowns[fdi], fdi) for fdi in row]).T
+            depths.append((np.interp(y, y[[-1, 0]], z[[-1, 0]]) - z).max())
+    return float(np.mean(depths)) if depths else np.nan
+
+
+def _molar_class(crowns: Dentition, upper: int, lower: int) -> str | None:
+    if upper not in crowns or lower not in crowns:
+        return None
+    ahead = crowns[upper].centroid[1] - crowns[lower].centroid[1] + CLASS_I_OFFSET
+    return "II" if ahead > CLASS_MARGIN else "III" if ahead < -CLASS_MARGIN else "I"
+
+
+def _midline_shift(crowns: Dentition) -> float:
+    if not all(fdi in crowns for fdi in (11, 21, 31, 41)):
+        return np.nan
+    x = {fdi: contact_points(crowns[fdi], fdi)[0][0] for fdi in (11, 21, 31, 41)}
+    return (x[31] + x[41] - x[11] - x[21]) / 2
+
+
+def _rounded(value: float) -> float | None:
+    return round(float(value), 3) if np.isfinite(value) else None
+
+
+def measure(dentition: Dentition, closed: tuple[int, ...] = ()) -> dict[str, Any]:
+    """Every measure as plain data, with None where its teeth are missing.
+
+    Teeth on both sides of a `closed` extraction space count as neighbours.
+    """
+    crowns = in_arch_frame(crowns_of(dentition))
+    neighbours = neighbour_pairs(crowns.numbers, closed)
+    found = clearances(crowns, also=neighbours)
+    gaps = {f"{a}-{b}": max(found[min(a, b), max(a, b)], 0.0) for a, b in neighbours}
+    numbers = {
+        **bite_of(crowns)._asdict(),
+        "bolton_anterior": _bolton(crowns, 3),
+        "bolton_overall": _bolton(crowns, 6),
+        "intercanine_upper": _arch_width(crowns, 13),
+        "intercanine_lower": _arch_width(crowns, 43),
+        "intermolar_upper": _arch_width(crowns, 16),
+        "intermolar_lower": _arch_width(crowns, 46),
+        "curve_of_spee": _spee(crowns),
+        "midline_shift": _midline_shift(crowns),
+        "max_contact_gap": max(gaps.values(), default=np.nan),
+        "max_penetration": max_penetration(found),
+    }
+    biting = [a for (a, b), gap in found.items() if is_upper(a) != is_upper(b) and position(a) > 3 and gap < 0.2]
+    return {
+        "teeth": sorted(crowns.numbers),
+        **{name: _rounded(value) for name, value in numbers.items()},
+        "molar_class_right": _molar_class(crowns, 16, 46),
+        "molar_class_left": _molar_class(crowns, 26, 36),
+        "occlusal_contacts_right": sum(map(is_right, biting)),
+        "occlusal_contacts_left": sum(not is_right(fdi) for fdi in biting),
+        "contact_gaps": {pair: _rounded(gap) for pair, gap in gaps.items()},
+        "bite_estimated": dentition.bite_estimated,
+    }

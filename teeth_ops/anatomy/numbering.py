@@ -1,0 +1,111 @@
+"""Tooth numbers. FDI is used everywhere else; the other numberings and the slot order live only here."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from teeth_ops.errors import InputError
+
+#: Slot order of every (32, ...) array. It reshapes to the 2×2×8 grid: jaw, side (right first), position.
+SLOTS = tuple(10 * quadrant + place for quadrant in (1, 2, 4, 3) for place in range(1, 9))
+SLOT_OF = {fdi: slot for slot, fdi in enumerate(SLOTS)}
+
+#: Each jaw from the patient's right to left.
+UPPER_ARCH = (*range(18, 10, -1), *range(21, 29))
+LOWER_ARCH = (*range(48, 40, -1), *range(31, 39))
+ARCHES = (UPPER_ARCH, LOWER_ARCH)
+
+#: Slot order of the `.npz` arrays that arrangement networks read.
+ARRAY_ORDER = UPPER_ARCH + LOWER_ARCH
+
+#: For each numbering, its tooth ids and their FDI numbers.
+NUMBERINGS = {
+    "fdi": {fdi: fdi for fdi in SLOTS},
+    "universal": dict(enumerate(UPPER_ARCH + LOWER_ARCH[::-1], start=1)),
+    "totalsegmentator": dict(enumerate(sorted(SLOTS), start=11)),
+}
+
+TeethLike = str | int | Iterable[int | str] | None
+
+
+def position(fdi: int) -> int:
+    """1 for a central incisor up to 8 for a third molar."""
+    return fdi % 10
+
+
+def is_upper(fdi: int) -> bool:
+    return fdi < 30
+
+
+def is_right(fdi: int) -> bool:
+    return fdi // 10 in (1, 4)
+
+
+def occlusal_sign(fdi: int) -> int:
+    """The direction along z in which the crown points."""
+    return -1 if is_upper(fdi) else 1
+
+
+def twin(fdi: int) -> int:
+    """The same tooth on the other side."""
+    return {1: 20, 2: 10, 3: 40, 4: 30}[fdi // 10] + position(fdi)
+
+
+def opponent(fdi: int) -> int:
+    """The same tooth in the other jaw."""
+    return 10 * (5 - fdi // 10) + position(fdi)
+
+
+def arch_of(fdi: int) -> tuple[int, ...]:
+    return UPPER_ARCH if is_upper(fdi) else LOWER_ARCH
+
+
+def arch_index(fdi: int) -> int:
+    """0 to 15, from the patient's right to left."""
+    return arch_of(fdi).index(fdi)
+
+
+def neighbour_pairs(teeth: Iterable[int], closed: Iterable[int] = ()) -> list[tuple[int, int]]:
+    """Teeth that stand side by side, counting those on both sides of a `closed` extraction space."""
+    present, skipped = set(teeth), set(closed)
+    rows = ([fdi for fdi in arch if fdi not in skipped] for arch in ARCHES)
+    return [(a, b) for row in rows for a, b in zip(row, row[1:], strict=False) if {a, b} <= present]
+
+
+def opposing_pairs(teeth: Iterable[int]) -> list[tuple[int, int]]:
+    """(upper, lower) teeth that can meet in a bite."""
+    present = set(teeth)
+    return [
+        (upper, lower)
+        for i, upper in enumerate(UPPER_ARCH)
+        for lower in LOWER_ARCH[max(i - 1, 0) : i + 2]
+        if {upper, lower} <= present
+    ]
+
+
+def presence(teeth: Iterable[int]) -> np.ndarray:
+    """The (32,) boolean mask of `teeth`, in slot order."""
+    return np.isin(SLOTS, list(teeth))
+
+
+def present_teeth(mask: np.ndarray) -> list[int]:
+    """The FDI numbers that a (32,) mask holds."""
+    return [fdi for fdi, there in zip(SLOTS, mask, strict=True) if there]
+
+
+def parse_teeth(value: TeethLike, option: str = "teeth") -> tuple[int, ...]:
+    """FDI numbers from `36`, `"16,26"`, `[16, 26]` or `"none"`, sorted and without repeats."""
+    if value is None or value == "none":
+        return ()
+    items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    words = [word for item in items for word in re.split(r"[,\s]+", str(item)) if word]
+    for word in words:
+        if not word.isdecimal() or int(word) not in SLOT_OF:
+            raise InputError(f"{option}: expected FDI tooth numbers (11-18, 21-28, 31-38, 41-48), found {word!r}")
+    return tuple(sorted({int(word) for word in words}))
+
+
+def listed(teeth: Iterable[int]) -> str:
+    """Tooth numbers for a message."""
+    return ", ".join(map(str, sorted(teeth))) or "none"

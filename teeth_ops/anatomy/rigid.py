@@ -1,0 +1,59 @@
+"""Rigid motions as 4×4 matrices, and fitting them to points."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+
+def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Move (..., 3) points by a 4×4 matrix."""
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def about(centre: np.ndarray, rotation: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
+    """Turn by (..., 3, 3) `rotation` about (..., 3) `centre`, then add `shift`."""
+    matrix = np.zeros((*rotation.shape[:-2], 4, 4))
+    matrix[..., :3, :3] = rotation
+    matrix[..., :3, 3] = centre + shift - np.einsum("...ij,...j->...i", rotation, centre)
+    matrix[..., 3, 3] = 1
+    return matrix
+
+
+def translation(shift: np.ndarray | list[float]) -> np.ndarray:
+    return about(np.zeros(3), np.eye(3), np.asarray(shift))
+
+
+def turn(degrees: np.ndarray | list[float]) -> np.ndarray:
+    """The rotation matrices of (..., 3) rotation vectors."""
+    return Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+
+
+def angle(matrix: np.ndarray) -> np.ndarray:
+    """How far (..., 4, 4) motions turn, in degrees."""
+    return np.degrees(Rotation.from_matrix(matrix[..., :3, :3]).magnitude())
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def fit_rigid(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The rigid motion that best takes (N, 3) `source` to its corresponding `target` points."""
+    share = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
+    start, end = share @ source, share @ target
+    u, _, vt = np.linalg.svd((target - end).T @ ((source - start) * share[:, None]))
+    u[:, 2] *= np.sign(np.linalg.det(u @ vt))
+    return about(start, u @ vt, end - start)
+
+
+def closest_point_fit(
+    source: np.ndarray, target: cKDTree, start: np.ndarray, steps: int = 20, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
+    """Iterative closest points from the motion `start`: the motion and its mean remaining distance."""
+    matrix = start
+    for _ in range(steps):
+        distance, index = target.query(apply(matrix, source))
+        # Far matches are parts that only one side has.
+        trust = 1 / (1 + (distance / (2 * np.median(distance) + 1e-6)) ** 2)
+        matrix = fit_rigid(source, target.data[index], trust if weights is None else trust * weights)
+    return matrix, float(np.average(distance, weights=weights))

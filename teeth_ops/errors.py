@@ -1,0 +1,22 @@
+"""The one exception that users are meant to see."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file or request that cannot be used. The message names it, what was expected and what was found."""
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    """Raise an `InputError` as itself, where MONAI has wrapped it in a `RuntimeError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        cause = error.__cause__
+        while cause is not None and not isinstance(cause, InputError):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        raise cause from None
