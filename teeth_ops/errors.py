@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class InputError(ValueError):
     """A file or request that cannot be used. The message names it, what was expected and what was found."""
+
+
+class DivergedError(RuntimeError):
+    """A training run's loss is no longer finite."""
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The three measures that a malocclusion is ordered by. Dentitions here are in the arch frame."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def contact_offsets(dentition: Dentition, row: tuple[int, ...] = LOWER_FRONT) ->
             mesial, distal, axis = contact_points(dentition[fdi], fdi)
             ends[fdi] = (distal, mesial, -axis) if is_right(fdi) else (mesial, distal, axis)
     offsets = []
-    for a, b in zip(row, row[1:], strict=False):
+    for a, b in itertools.pairwise(row):
         if a in ends and b in ends:
             start, end, along = ends[a][1], ends[b][0], rigid.unit(ends[a][2] + ends[b][2])
             vector = (end - start) * (1, 1, 0)

@@ -6,7 +6,7 @@ them all (Hildreth's method).
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -179,7 +179,9 @@ def _conditions(
     pulled = [nearest[pair] for pair in touching({pair: gaps[row] for pair, row in nearest.items()})]
     order = np.concatenate([pulled, np.flatnonzero(gaps < NEAR)]).astype(int)
 
-    terms = [(row, numbers.index(fdi), *point, *way) for row, goal in enumerate(goals) for fdi, point, way in goal.terms]
+    terms = [
+        (row, numbers.index(fdi), *point, *way) for row, goal in enumerate(goals) for fdi, point, way in goal.terms
+    ]
     lines = len(goals) + np.arange(len(order))
     table = np.vstack(
         [
@@ -193,8 +195,8 @@ def _conditions(
     rows[line, tooth] = np.hstack([ways, np.cross(table[:, 2:5] - centres[tooth], ways)])
 
     apart = len(order) - len(pulled)
-    low = [[goal.low for goal in goals], np.full(len(pulled), -1e3), -gaps[order[len(pulled) :]]]
-    high = [[goal.high for goal in goals], TOUCH - gaps[pulled], np.full(apart, 1e3)]
+    low: list[Any] = [[goal.low for goal in goals], np.full(len(pulled), -1e3), -gaps[order[len(pulled) :]]]
+    high: list[Any] = [[goal.high for goal in goals], TOUCH - gaps[pulled], np.full(apart, 1e3)]
     give = [np.full(len(goals) + len(pulled), GIVE), np.full(apart, 1e-4)]
     return (
         rows.reshape(len(rows), 6 * len(numbers)),

@@ -51,7 +51,10 @@ class Tooth:
         if "surface" in self.__dict__:  # Areas survive a rigid motion, and cost more than the motion does.
             points, areas = self.surface
             tooth.__dict__["centroid"] = rigid.apply(matrix, self.centroid)
-            tooth.__dict__["surface"] = (tooth.vertices if points is self.vertices else rigid.apply(matrix, points), areas)
+            tooth.__dict__["surface"] = (
+                tooth.vertices if points is self.vertices else rigid.apply(matrix, points),
+                areas,
+            )
         return tooth
 
     def part(self, keep: np.ndarray) -> "Tooth":

@@ -41,7 +41,7 @@ class Grid(NamedTuple):
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         index = self.indices(points)
-        return ((index > -0.5) & (index < np.subtract(self.shape, 0.5))).all(-1)
+        return np.asarray(((index > -0.5) & (index < np.subtract(self.shape, 0.5))).all(-1))
 
     def box(self, points: np.ndarray, margin: float) -> Box:
         """The voxels within `margin` mm of the bounding box of (N, 3) points. It may be empty."""

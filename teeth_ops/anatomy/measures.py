@@ -16,13 +16,16 @@ from teeth_ops.anatomy.numbering import SLOTS, is_right, is_upper, neighbour_pai
 CLASS_I_OFFSET = 1.2
 # A shift of more than about a third of a premolar changes the class.
 CLASS_MARGIN = 2.2
+NORMS = {"overjet": (1, 3.5), "overbite": (0.5, 3.5), "little_index": (0, 2.5), "max_contact_gap": (0, 0.3)}
 
 
 def _bolton(crowns: Dentition, last: int) -> float:
     teeth = [fdi for fdi in SLOTS if position(fdi) <= last]
     if not all(fdi in crowns for fdi in teeth):
         return np.nan
-    upper, lower = (sum(crown_width(crowns[fdi], fdi) for fdi in teeth if is_upper(fdi) == jaw) for jaw in (True, False))
+    upper, lower = (
+        sum(crown_width(crowns[fdi], fdi) for fdi in teeth if is_upper(fdi) == jaw) for jaw in (True, False)
+    )
     return 100 * lower / upper
 
 
@@ -94,3 +97,9 @@ def measure(dentition: Dentition, closed: tuple[int, ...] = ()) -> dict[str, Any
         "contact_gaps": {pair: _rounded(gap) for pair, gap in gaps.items()},
         "bite_estimated": dentition.bite_estimated,
     }
+
+
+def within_norms(measures: dict[str, Any]) -> bool:
+    """Whether `measure` found a finished treatment. A measure whose teeth are missing does not count against it."""
+    in_range = all(measures[name] is None or low <= measures[name] <= high for name, (low, high) in NORMS.items())
+    return in_range and measures["occlusal_contacts_left"] > 0 and measures["occlusal_contacts_right"] > 0

@@ -1,5 +1,6 @@
 """Tooth numbers. FDI is used everywhere else; the other numberings and the slot order live only here."""
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -70,7 +71,7 @@ def neighbour_pairs(teeth: Iterable[int], closed: Iterable[int] = ()) -> list[tu
     """Teeth that stand side by side, counting those on both sides of a `closed` extraction space."""
     present, skipped = set(teeth), set(closed)
     rows = ([fdi for fdi in arch if fdi not in skipped] for arch in ARCHES)
-    return [(a, b) for row in rows for a, b in zip(row, row[1:], strict=False) if {a, b} <= present]
+    return [(a, b) for row in rows for a, b in itertools.pairwise(row) if {a, b} <= present]
 
 
 def opposing_pairs(teeth: Iterable[int]) -> list[tuple[int, int]]:

@@ -10,8 +10,8 @@ from scipy.spatial import cKDTree
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition, cast, ray_scene
-from teeth_ops.anatomy.frame import arch_frame, in_arch_frame
-from teeth_ops.anatomy.numbering import is_upper, position
+from teeth_ops.anatomy.frame import arch_frame
+from teeth_ops.anatomy.numbering import position
 
 # A recorded bite is never exact. Within these limits it is taken as recorded.
 MAX_GAP = 1.0  # mm between the jaws where they are closest

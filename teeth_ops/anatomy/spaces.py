@@ -22,10 +22,15 @@ def close_spaces(aligned: Dentition, extracted: Iterable[int]) -> Dentition:
         centres = np.array([aligned[fdi].centroid for fdi in row])
         along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(centres[:, :2], axis=0), axis=1))])
         # The height follows the cusps, so that a tooth stays in the occlusal surface.
-        guides = (centres[:, 0], centres[:, 1], [tip(aligned[fdi], fdi)[2] for fdi in row])
-        curve = [Polynomial.fit(along, guide, min(degree, len(row) - 1)) for guide, degree in zip(guides, (5, 6, 2), strict=True)]
+        guides = (centres[:, 0], centres[:, 1], np.array([tip(aligned[fdi], fdi)[2] for fdi in row]))
+        curve = [
+            Polynomial.fit(along, guide, min(degree, len(row) - 1))
+            for guide, degree in zip(guides, (5, 6, 2), strict=True)
+        ]
         for fdi, centre, start in zip(row, centres, along, strict=True):
-            space = sum(width for gone, width in widths.items() if gone // 10 == fdi // 10 and position(gone) < position(fdi))
+            space = sum(
+                width for gone, width in widths.items() if gone // 10 == fdi // 10 and position(gone) < position(fdi)
+            )
             ends = np.array([start, start + (space if is_right(fdi) else -space)])
             heading = np.unwrap(np.arctan2(curve[1].deriv()(ends), curve[0].deriv()(ends)))
             shift = np.array([np.diff(axis(ends))[0] for axis in curve])

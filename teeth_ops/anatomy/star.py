@@ -114,4 +114,6 @@ def field_distance(squeeze: np.ndarray, planes: np.ndarray, x: float, y: float, 
         return OPEN, cell
     to_plane = planes[cell, 0] * x + planes[cell, 1] * y + planes[cell, 2] * z - planes[cell, 3]
     # Far out, a slanted tangent plane runs close to points that the tooth itself does not.
-    return max(to_plane, 0.6 * (np.sqrt(x * x + y * y + z * z) - planes[cell, 4]) - 0.3) if to_plane > -0.3 else to_plane, cell
+    return max(
+        to_plane, 0.6 * (np.sqrt(x * x + y * y + z * z) - planes[cell, 4]) - 0.3
+    ) if to_plane > -0.3 else to_plane, cell

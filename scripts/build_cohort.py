@@ -1,0 +1,44 @@
+"""Builds the simulated reference cohort from the crown shape model's folder."""
+
+import argparse
+import os
+from multiprocessing import get_context
+from pathlib import Path
+
+from tqdm import tqdm
+
+from teeth_ops.io.arrays import write_arrays
+from teeth_ops.io.files import staged
+from teeth_ops.pairs.cohort.builder import Cohort
+
+# Case numbers are seeds, so the two parts share no case at any size.
+FIRST = {"train": 0, "test": 1_000_000}
+
+
+def start_worker(shape_model: Path) -> None:
+    global cohort
+    cohort = Cohort(shape_model)
+
+
+def build(path: Path) -> None:
+    pair = cohort[int(path.stem)]
+    with staged(path) as draft:
+        write_arrays(draft, pair.pre, pair.post)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shape_model", type=Path, help="the folder with eigValVec and cpdGpParams")
+    parser.add_argument("output", type=Path, help="gets train/ and test/; cases that are there are kept")
+    parser.add_argument("--train", type=int, default=4000)
+    parser.add_argument("--test", type=int, default=1440)
+    args = parser.parse_args()
+    paths = [args.output / part / f"{FIRST[part] + i:07}.npz" for part in FIRST for i in range(getattr(args, part))]
+    paths = [path for path in paths if not path.exists()]
+    os.environ["OMP_NUM_THREADS"] = "1"  # one case a core
+    with get_context("spawn").Pool(initializer=start_worker, initargs=(args.shape_model,)) as pool:
+        list(tqdm(pool.imap(build, paths), total=len(paths)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,256 @@
+"""Measures the pair generator against the reference cohort's held-out cases, and prints the figures as JSON."""
+
+import argparse
+import json
+import os
+import tempfile
+from collections import defaultdict
+from functools import cache
+from itertools import permutations
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import open3d as o3d
+from scipy.spatial.distance import cdist
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.bite import Bite, bite_of
+from teeth_ops.anatomy.dentition import Dentition, Tooth, ray_scene, tooth_motions
+from teeth_ops.anatomy.frame import REFERENCE, in_arch_frame
+from teeth_ops.anatomy.measures import measure, within_norms
+from teeth_ops.anatomy.numbering import SLOT_OF
+from teeth_ops.errors import InputError
+from teeth_ops.io.arrays import read_arrays
+from teeth_ops.io.dentitions import one_case
+from teeth_ops.io.pair_formats import write_pair
+from teeth_ops.metrics import sets
+from teeth_ops.metrics.set_distances import chamfer_matrix, tooth_clouds
+from teeth_ops.pairs.generator import PairGenerator
+from teeth_ops.pairs.model import PairModel
+from teeth_ops.pairs.request import Request
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("cohort", type=Path, help="what build_cohort.py wrote")
+parser.add_argument("--model")
+parser.add_argument("--cases", type=int, default=720)
+parser.add_argument("--requests", type=int, default=100, help="cases for each kind of request, and for styles")
+parser.add_argument("--seed", type=int, default=1)
+args = parser.parse_args()
+
+STATES = ("post", "pre")
+RANGES = {"overjet": (-3, 10), "overbite": (-4, 7), "crowding": (0, 12)}
+SHORTLIST = 48
+
+
+@cache
+def generator() -> PairGenerator:
+    return PairGenerator(PairModel(args.model, "cpu"))
+
+
+def sampled(dentition: Dentition) -> tuple[np.ndarray, np.ndarray]:
+    """Its points, and its teeth's bounding boxes, by which candidates for the nearest dentition are chosen."""
+    clouds = tooth_clouds(dentition)
+    boxes = np.repeat(REFERENCE[:, None], 2, axis=1) + np.array([[1.0], [-1.0]])
+    boxes[[SLOT_OF[fdi] for fdi in dentition.teeth]] = np.stack([clouds.min(1), clouds.max(1)], axis=1)
+    return clouds, boxes.ravel()
+
+
+def penetration(dentition: Dentition) -> float:
+    """By Open3D's own signed distance, and so independent of the generator's check."""
+    deepest, scenes = 0.0, {fdi: ray_scene([tooth]) for fdi, tooth in dentition.teeth.items()}
+    boxes = {fdi: (tooth.vertices.min(0), tooth.vertices.max(0)) for fdi, tooth in dentition.teeth.items()}
+    for a, b in permutations(dentition.numbers, 2):
+        if (boxes[a][0] < boxes[b][1]).all() and (boxes[b][0] < boxes[a][1]).all():
+            points = dentition[a].vertices
+            points = points[((points > boxes[b][0]) & (points < boxes[b][1])).all(1)].astype(np.float32)
+            distances = scenes[b].compute_signed_distance(o3d.core.Tensor(points), nthreads=1, nsamples=3).numpy()
+            deepest = max(deepest, -distances.min(initial=0))
+    return float(deepest)
+
+
+def closed(tooth: Tooth) -> bool:
+    """Every edge is used once in each direction."""
+    a, b = tooth.faces.ravel(), np.roll(tooth.faces, 1, axis=1).ravel()
+    forward, backward = np.sort(a * 10_000 + b), np.sort(b * 10_000 + a)
+    return np.array_equal(forward, backward) and bool(np.diff(forward).all())
+
+
+def default_case(number: int) -> dict:
+    pair = generator().make(Request(), args.seed, number)
+    with tempfile.TemporaryDirectory() as folder:
+        write_pair(Path(folder), pair.pre, pair.post, "ply")
+        written = one_case(folder).read("fdi")
+    moved, raw = written.post.moved(pair.post_to_pre), measure(pair.raw_post)
+    one = written.post[written.post.numbers[number % len(written.post.numbers)]]
+    return {
+        **{state: sampled(getattr(written, state)) for state in STATES},
+        **{f"raw_{state}": sampled(getattr(pair, f"raw_{state}")) for state in STATES},
+        "penetration": max(penetration(written.pre), penetration(written.post)),
+        "raw_penetration": [raw["max_penetration"], measure(pair.raw_pre)["max_penetration"]],
+        "watertight": all(map(closed, written.post.teeth.values())) and one.mesh().is_watertight(),
+        "motion_error": max(np.abs(moved[fdi].vertices - written.pre[fdi].vertices).max() for fdi in moved.numbers),
+        "norms": within_norms(pair.measures["post"]),
+        "raw_norms": within_norms(raw),
+        "clean_up": [list(pair.clean_up[state].values()) for state in STATES],
+        "attempts": pair.attempts,
+    }
+
+
+def cohort_case(path: Path) -> dict:
+    pair = read_arrays(path)
+    return {state: sampled(getattr(pair, state)) for state in STATES}
+
+
+def pca_cases(state: str) -> list[dict]:
+    """Draws from a Gaussian over the vertices of the first 1,000 training cases that have the same teeth."""
+    groups, rng = defaultdict(list), np.random.default_rng(args.seed)
+    for path in sorted((args.cohort / "train").glob("*.npz"))[:1000]:
+        dentition = getattr(read_arrays(path), state)
+        groups[tuple(dentition.numbers)].append(np.array([dentition[fdi].vertices for fdi in dentition.numbers], "f4"))
+    cases = []
+    for numbers, count in zip(
+        groups, rng.multinomial(args.cases, np.divide([*map(len, groups.values())], 1000)), strict=True
+    ):
+        stack = np.array(groups[numbers])
+        weights = rng.normal(size=(count, len(stack))).astype("f4") / len(stack) ** 0.5
+        for vertices in stack.mean(0) + np.tensordot(weights, stack - stack.mean(0), 1):
+            drawn = Dentition(
+                {fdi: Tooth(v.astype(float), dentition[11].faces) for fdi, v in zip(numbers, vertices, strict=True)}
+            )
+            cases.append({state: sampled(drawn), "measures": measure(drawn) if len(cases) % 8 == 0 else None})
+    return cases
+
+
+def requested_case(job: tuple[tuple[str, ...], int]) -> dict:
+    names, number = job
+    rng = np.random.default_rng([args.seed, number, *map(len, names)])
+    wanted = {name: round(rng.uniform(*RANGES[name]), 2) for name in names}
+    try:
+        request = Request.parse(**wanted)
+    except InputError:
+        return {"outcome": "impossible"}
+    try:
+        pair = generator().make(request, args.seed + 1, number)
+    except InputError:
+        return {"outcome": "failed"}
+    found = {"met": pair.pre, "raw_met": pair.raw_pre}
+    for key, state in found.items():
+        bite = dict(zip(RANGES, bite_of(in_arch_frame(state)), strict=True))
+        found[key] = all(
+            abs(bite[name] - value) <= (1 if name == "crowding" else 0.5) for name, value in wanted.items()
+        )
+    return {"outcome": "made", "attempts": pair.attempts, "clean_up": list(pair.clean_up["pre"].values())} | found
+
+
+def styled_case(job: tuple[Path, int]) -> dict:
+    source = read_arrays(job[0])
+    style = generator().model.style_of(source.pre)
+    pair = generator().make(Request(), args.seed + 2, job[1], style)
+    motions = tooth_motions(source.post, source.pre)
+    copied = {
+        fdi: rigid.about(
+            pair.post[fdi].centroid, motions[fdi][:3, :3], source.pre[fdi].centroid - source.post[fdi].centroid
+        )
+        for fdi in pair.post.numbers
+        if fdi in motions
+    }
+    figures = {}
+    for name, state in (
+        ("finished", pair.pre),
+        ("network", pair.raw_pre),
+        ("copied", pair.post.only(copied).moved(copied)),
+    ):
+        m = measure(state)
+        errors = np.abs(np.array([m[field] for field in Bite._fields]) - style.bite)
+        figures[name] = [
+            bool((errors <= (1, 1, 1.5)).all()),
+            np.mean([*m["contact_gaps"].values()]),
+            m["max_penetration"],
+        ]
+    return figures
+
+
+def distances(first: list, second: list) -> np.ndarray:
+    """Exact, for each dentition's most likely nearest ones."""
+    rough = cdist([boxes for _, boxes in first], [boxes for _, boxes in second])
+    wanted = rough <= np.sort(rough, axis=1)[:, SHORTLIST * (1 + (len(second) > len(first))), None]
+    if len(first) == len(second):
+        wanted |= rough <= np.sort(rough, axis=0)[SHORTLIST]
+    clouds = [cloud for cloud, _ in first]
+    return chamfer_matrix(clouds, clouds if first is second else [cloud for cloud, _ in second], wanted)
+
+
+def distribution(candidates: dict[str, list], reference: list, training: list) -> dict:
+    within_reference, figures = distances(reference, reference), {}
+    for name, shapes in candidates.items():
+        within, between = distances(shapes, shapes), distances(shapes, reference)
+        figures[name] = {
+            "1-NNA": sets.one_nna(within, within_reference, between),
+            "coverage": sets.coverage(between),
+            "MMD": sets.minimum_matching(between),
+            "uniqueness": sets.uniqueness(within, within_reference),
+        }
+        if name in ("generated", "cohort"):
+            nearest = distances(shapes, training).min(1)
+            figures[name]["nearest training case: mean, 1st percentile"] = [nearest.mean(), np.percentile(nearest, 1)]
+        if name == "generated":
+            exact = chamfer_matrix([cloud for cloud, _ in shapes[:50]], [cloud for cloud, _ in reference])
+            figures["shortlist_finds_nearest"] = np.mean(exact.argmin(1) == between[:50].argmin(1))
+    return figures
+
+
+def report(name: str, figures: object) -> None:
+    print(
+        name,
+        json.dumps(json.loads(json.dumps(figures, default=float), parse_float=lambda x: round(float(x), 4))),
+        flush=True,
+    )
+
+
+def column(rows: list[dict], key: str) -> list:
+    return [row[key] for row in rows if row.get(key) is not None]
+
+
+def main() -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"  # one case a core
+    held_out = sorted((args.cohort / "test").glob("*.npz"))
+    with get_context("spawn").Pool() as pool:
+        made = pool.map(default_case, range(args.cases))
+        report("default", {
+            **{key: max(column(made, key)) for key in ("penetration", "motion_error")},
+            **{key: np.mean(column(made, key)) for key in ("watertight", "norms", "raw_norms", "attempts")},
+            **{key: np.median(column(made, key), axis=0).tolist() for key in ("clean_up", "raw_penetration")},
+        })  # fmt: skip
+        for names in [*((name,) for name in RANGES), tuple(RANGES)]:
+            rows = pool.map(requested_case, [(names, number) for number in range(args.requests)])
+            counts = {outcome: column(rows, "outcome").count(outcome) for outcome in ("impossible", "failed")}
+            counts |= {key: sum(column(rows, key)) for key in ("met", "raw_met")}
+            report("+".join(names), counts | {"clean_up": np.median(column(rows, "clean_up"), axis=0).tolist()})
+        rows = pool.map(styled_case, list(zip(held_out, range(args.requests), strict=False)))
+        report(
+            "style: met, mean gap, penetration", {key: np.mean(column(rows, key), axis=0).tolist() for key in rows[0]}
+        )
+        cohort = pool.map(cohort_case, held_out[: 2 * args.cases])
+        training = pool.map(cohort_case, sorted((args.cohort / "train").glob("*.npz")))
+        pca = dict(zip(STATES, pool.map(pca_cases, STATES), strict=True))
+    measured = column(pca["post"], "measures")
+    report(
+        "PCA post",
+        {
+            "norms": np.mean([*map(within_norms, measured)]),
+            "penetration": np.median(column(measured, "max_penetration")),
+        },
+    )
+    for state in STATES:
+        candidates = {
+            "generated": column(made, state),
+            "before clean-up": column(made, f"raw_{state}"),
+            "PCA": column(pca[state], state),
+            "cohort": column(cohort[args.cases :], state),
+        }
+        report(state, distribution(candidates, column(cohort[: args.cases], state), column(training, state)))
+
+
+if __name__ == "__main__":
+    main()

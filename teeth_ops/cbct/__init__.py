@@ -1,0 +1,1 @@
+"""CBCT scans with teeth added or removed (Tooth-Diffusion)."""

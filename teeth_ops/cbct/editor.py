@@ -1,0 +1,208 @@
+"""Adds teeth to a scan and removes them from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from monai.inferers import SlidingWindowInferer
+from scipy import ndimage
+
+from teeth_ops import options
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.numbering import TeethLike, listed, occlusal_sign, parse_teeth, presence
+from teeth_ops.anatomy.tissues import FIRST_TOOTH, Levels
+from teeth_ops.cbct.canvas import Canvas, occupied
+from teeth_ops.cbct.phantom.bank import DentitionBank
+from teeth_ops.cbct.proposal import Shape
+from teeth_ops.cbct.scan import Scan
+from teeth_ops.cbct.sites import Sites
+from teeth_ops.cbct.window import FINEST, guide, softened, window_around, zone
+from teeth_ops.errors import InputError
+from teeth_ops.io.files import PathLike
+from teeth_ops.io.model_folder import ModelFolder
+from teeth_ops.io.shipped import CBCT, model_path
+from teeth_ops.networks import WaveletUNet
+
+MAX_OVERLAP = 0.3  # of a proposed tooth, with other teeth, implants or the canal
+MAX_UNSEEN = 0.2  # of it, outside the field of view
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The edited scan, its arch frame and tissue levels, and for each added tooth its shape's source and volume."""
+
+    scan: Scan
+    frame: np.ndarray
+    levels: Levels
+    added: dict[int, dict[str, Any]]
+    removed: tuple[int, ...]
+    centres: dict[int, np.ndarray]  # of the teeth before and after, in the arch frame
+
+
+class CbctEditor:
+    """The network in a model folder; by default the shipped one. It samples in `steps`, from 1 to 1,000."""
+
+    def __init__(
+        self,
+        model_dir: PathLike | None = None,
+        device: str | None = None,
+        steps: int | None = None,
+        overlap: float = 0.25,
+    ) -> None:
+        """`overlap` is that of the sliding windows, for a whole-volume network."""
+        self.folder = ModelFolder(model_path(model_dir, CBCT), CBCT)
+        self.device, self.steps = options.device(device), self.folder.sampling_steps(steps)
+        self.network = self.folder.load("model", WaveletUNet).to(self.device)
+        self.bank = self.folder.load("bank", DentitionBank)
+        self.inferer = SlidingWindowInferer(
+            self.network.size, overlap=overlap, mode="gaussian", sw_device=self.device, device="cpu"
+        )
+
+    def edit(
+        self,
+        scan: Scan,
+        add: TeethLike = None,
+        remove: TeethLike = None,
+        seed: int = 0,
+        shapes: Mapping[int, Shape] | None = None,
+        dentition: Dentition | None = None,
+        levels: Levels | None = None,
+        noise: bool = True,
+    ) -> Edit:
+        """Remove teeth, then add teeth. A tooth in both lists is replaced. `scan` itself is not changed.
+
+        `shapes` are those of teeth to add, in the scan's millimetres. `levels` overrides the scan's measured ones.
+        """
+        add, remove, shapes = parse_teeth(add, "add"), parse_teeth(remove, "remove"), shapes or {}
+        if absent := set(remove) - scan.teeth.keys():
+            raise InputError(f"remove: the scan has no tooth {listed(absent)}; it has {listed(scan.teeth)}")
+        if present := set(add) & scan.teeth.keys() - set(remove):
+            raise InputError(f"add: the scan already has tooth {listed(present)}")
+        sites = Sites(scan, self.bank, options.whole(seed, "seed"), dentition)
+        canvas = Canvas(scan, sites.frame, levels or scan.levels, np.random.default_rng(seed) if noise else None)
+        random = torch.Generator().manual_seed(int(seed))
+        planned = {fdi: shapes[fdi].moved(sites.frame) if fdi in shapes else sites.propose(fdi) for fdi in add}
+        if self.network.guided:
+            for fdi, shape in planned.items():
+                _check_site(canvas, fdi, shape, remove)
+            for fdi in remove:
+                self._remove(canvas, fdi, sites.labelled(fdi), random)
+            added = {fdi: self._add(canvas, fdi, shape, random) for fdi, shape in planned.items()}
+        else:
+            self._redraw(canvas, sites, planned, remove, random)
+            added = {fdi: {"shape": "unlabelled"} for fdi in add}
+        clouds = sites.own | {fdi: shape.points for fdi, shape in planned.items()}
+        return Edit(
+            canvas.scan,
+            sites.frame,
+            canvas.levels,
+            added,
+            remove,
+            {fdi: cloud.mean(0) for fdi, cloud in clouds.items()},
+        )
+
+    def _window(self, canvas: Canvas, fdi: int, shape: Shape) -> Grid:
+        spacing = np.clip(canvas.grid.spacing.mean(), FINEST * self.network.spacing, self.network.spacing)
+        return window_around(shape.points, fdi, self.network.size, spacing)
+
+    def _draw(
+        self,
+        window: Grid,
+        image: np.ndarray,
+        guides: np.ndarray,
+        teeth: np.ndarray,
+        steps: int,
+        random: torch.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The window's new image, and the logits of the added tooth."""
+        inputs = (
+            np.concatenate([image[None], guides]),
+            presence(teeth),
+            zone(np.abs(guides[:2]).max(0), window.spacing[0])[None],
+        )
+        condition, wanted, drawn = (torch.from_numpy(array)[None].to(self.device) for array in inputs)
+        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
+            new, logits = self.network.draw(condition, wanted, steps, drawn, random)
+        return new[0, 0].float().cpu().numpy(), logits[0, 0].float().cpu().numpy()
+
+    def _remove(self, canvas: Canvas, fdi: int, shape: Shape, random: torch.Generator) -> None:
+        window = self._window(canvas, fdi, shape)
+        image, anatomy = canvas.read(window)
+        others = anatomy * (anatomy != fdi)
+        drawn, _ = self._draw(
+            window, image, guide(others, remove=shape.mask(window)), np.unique(others), self.steps, random
+        )
+        canvas.remove(fdi, window, drawn, shape.points)
+
+    def _add(self, canvas: Canvas, fdi: int, shape: Shape, random: torch.Generator) -> dict[str, Any]:
+        window = self._window(canvas, fdi, shape)
+        image, anatomy = canvas.read(window)
+        teeth, mask, exact = np.append(np.unique(anatomy), fdi), shape.mask(window), shape.source == "mask"
+        if not exact:  # First where: the network fits the guess to the gap. Then what.
+            _, logits = self._draw(window, image, guide(anatomy, add=mask, exact=False), teeth, 1, random)
+            mask = _like(softened(1 / (1 + np.exp(-logits.clip(-20, 20))), 0.6) * ~occupied(anatomy), mask.sum())
+        drawn, _ = self._draw(window, image, guide(anatomy, add=mask * ~occupied(anatomy)), teeth, self.steps, random)
+        points = rigid.apply(window.affine, np.argwhere(mask >= 0.5 * mask.max()))
+        volume = canvas.add(fdi, window, drawn, mask, points, shape if exact else None)
+        return {"shape": shape.source, "volume_mm3": round(volume, 1)}
+
+    def _redraw(
+        self,
+        canvas: Canvas,
+        sites: Sites,
+        planned: Mapping[int, Shape],
+        remove: tuple[int, ...],
+        random: torch.Generator,
+    ) -> None:
+        """The paper's way: the whole region of the teeth is drawn anew from the presence vector."""
+        points = np.concatenate([*sites.own.values(), *(shape.points for shape in planned.values())])
+        spacing = self.network.spacing
+        shape = np.maximum(self.network.size, 2 * np.ceil(np.ptp(points, axis=0) / spacing / 2))
+        # Training saw scans along their own axes, in RAS order.
+        axes = rigid.unit((sites.frame @ canvas.scan.grid.affine)[:3, :3].T)
+        axes = axes[np.abs(axes).argmax(0)]
+        volume = Grid.around(
+            (points.min(0) + points.max(0)) / 2, axes * np.sign(np.diag(axes))[:, None], tuple(shape), spacing
+        )
+        image = canvas.levels.scaled(resample(canvas.scan.image, canvas.grid, volume, 1, canvas.lowest))
+        wanted = torch.from_numpy(presence(sites.own.keys() - set(remove) | planned.keys()))[None].to(self.device)
+        drawn = self.inferer(
+            torch.from_numpy(image)[None, None],
+            lambda part: self.network.draw(part, wanted, self.steps, generator=random)[0],
+        )
+        canvas.replace(volume, drawn[0, 0].numpy())
+        for fdi in remove:
+            canvas.unlabel(fdi, canvas.grid.box(sites.own[fdi], 4))
+
+
+def _like(likelihood: np.ndarray, voxels: float) -> np.ndarray:
+    """A sharp mask in one piece. An unsure network shrinks thin roots, so most of the guess's size is kept."""
+    level = np.clip(np.quantile(likelihood, 1 - 0.95 * voxels / likelihood.size), 0.15, 0.5)
+    pieces = ndimage.label(likelihood > level)[0]
+    main = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1
+    return softened(main, 0.5)
+
+
+def _check_site(canvas: Canvas, fdi: int, shape: Shape, removed: tuple[int, ...]) -> None:
+    seen = canvas.grid.holds(shape.points)
+    index = canvas.grid.indices(shape.points[seen]).round().astype(int)
+    # Outside a round field of view a scan is padded with its minimum. So may air be, but roots are not in air.
+    height = shape.points[:, 2] * occlusal_sign(fdi)
+    padded = (canvas.scan.image[tuple(index.T)] == canvas.lowest)[height[seen] < np.median(height)]
+    if (unseen := 1 - seen.mean() + padded.sum() / (0.5 * len(seen))) > MAX_UNSEEN:
+        raise InputError(f"add: tooth {fdi} would lie outside the field of view ({min(unseen, 1):.0%} of it)")
+    anatomy = canvas.scan.scheme.table[canvas.scan.labels[tuple(index.T)].astype(np.uint8)]
+    blocking = anatomy[occupied(anatomy) & ~np.isin(anatomy, removed)]
+    if len(blocking) > MAX_OVERLAP * len(seen):
+        most = np.bincount(blocking).argmax()
+        what = (
+            f"tooth {most}" if most >= FIRST_TOOTH else "the nerve canal" if most < 8 else "an implant, crown or bridge"
+        )
+        raise InputError(
+            f"add: there is no room for tooth {fdi}; {len(blocking) / len(seen):.0%} of its place is taken, "
+            f"most of it by {what}"
+        )

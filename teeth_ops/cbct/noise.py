@@ -1,0 +1,47 @@
+"""Measures a scan's noise, and makes more of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+FLAT_SHARE = 30  # percent of the voxels; the flattest ones show noise and no anatomy
+
+
+class Noise(NamedTuple):
+    """Gaussian noise of standard deviation `sd`, with these correlations between neighbours along each axis."""
+
+    sd: float
+    correlations: np.ndarray
+
+    @classmethod
+    def of(cls, image: np.ndarray, spacing: np.ndarray) -> "Noise":
+        """From the flat parts of a region a few centimetres wide."""
+        image = image.astype(np.float32)
+        smooth = ndimage.gaussian_filter(image, np.maximum(0.7 / spacing, 1.5), truncate=2.5)
+        size = np.maximum(2 * np.round(1.0 / spacing) + 1, 5).astype(int)
+        relief = ndimage.maximum_filter(smooth, size) - ndimage.minimum_filter(smooth, size)
+        relief[ndimage.maximum_filter(image, 3) == ndimage.minimum_filter(image, 3)] = np.inf  # padding, or clipped air
+        relief[ndimage.uniform_filter((image == image.min()).astype(np.float32), 5) > 0.05] = np.inf
+        if not np.isfinite(relief).any():
+            return cls(0.0, np.zeros(3))
+        flat = relief <= np.percentile(relief[np.isfinite(relief)], FLAT_SHARE)
+
+        def spread(axis: int, lag: int) -> float:
+            """Half the mean squared difference at this lag: sd²·(1 - correlation)."""
+            values, keep = np.moveaxis(image, axis, 0), np.moveaxis(flat, axis, 0)
+            steps = (values[lag:] - values[:-lag])[keep[lag:] & keep[:-lag]]
+            return float(np.mean(steps**2) / 2) if len(steps) else 0.0
+
+        variance = np.mean([spread(axis, max(round(0.9 / step), 3)) for axis, step in enumerate(spacing)])
+        correlations = 1 - np.array([spread(axis, 1) for axis in range(3)]) / max(variance, 1e-12)
+        return cls(float(np.sqrt(variance)), np.clip(correlations, 0, 0.95))
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        noise = rng.standard_normal(shape, np.float32)
+        for axis, correlation in enumerate(self.correlations):
+            # The filter whose autocorrelation falls off as a Gaussian through this value.
+            lags = np.fft.fftfreq(16, 1 / 16)
+            taps = np.fft.fftshift(np.fft.ifft(np.sqrt(np.fft.fft(correlation ** (lags**2)).real.clip(0))).real)[1:]
+            noise = ndimage.correlate1d(noise, taps, axis, mode="wrap")
+        return self.sd * noise

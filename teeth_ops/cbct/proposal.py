@@ -1,0 +1,86 @@
+"""Guesses the shape and place of a missing tooth from the labelled ones. Everything here is in the arch frame.
+
+A donor dentition has the tooth: the patient's own teeth mirrored, or a template. It is laid over the neighbours.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.frame import tooth_axes
+from teeth_ops.anatomy.grid import Grid
+from teeth_ops.anatomy.numbering import arch_index, is_upper
+from teeth_ops.cbct.window import long_axis
+
+Clouds = Mapping[int, np.ndarray]
+
+# How much of the neighbours' own misfit a tooth shares, at its crown, middle and apex. Crowns touch; roots do not.
+FOLLOWS = np.array([0.9, 0.7, 0.5])[:, None]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A tooth as (N, 3) points that fill it, and as a function from a grid to a mask between 0 and 1."""
+
+    points: np.ndarray
+    mask: Callable[[Grid], np.ndarray]
+    source: str
+
+    def moved(self, matrix: np.ndarray) -> "Shape":
+        inverse = np.linalg.inv(matrix)
+        return Shape(rigid.apply(matrix, self.points), lambda grid: self.mask(grid.moved(inverse)), self.source)
+
+
+def _marks(points: np.ndarray, fdi: int) -> np.ndarray:
+    """(3, 3): the centres of the crown, the middle and the apical part. They lie at fixed depths, as roots vary."""
+    axis = long_axis(points, tooth_axes(fdi)[2])
+    depth = np.percentile(points @ axis, 99.5) - points @ axis
+    weights = np.exp(-0.5 * ((depth - np.array([[3.5], [9.5], [15.0]])) / 2.5) ** 2) + 1e-9
+    marks = weights @ points / weights.sum(1, keepdims=True)
+    marks[2] += (marks[1] @ axis - 5.0 - marks[2] @ axis) * axis
+    return marks
+
+
+def carry(donor: Clouds, own: Clouds, fdi: int, scaled: bool) -> np.ndarray:
+    """The motion of the donor's tooth `fdi` into its place among the `own` teeth. If `scaled`, its size adapts too."""
+    shared = [other for other in own if other in donor and other != fdi]
+    if not shared:
+        return np.eye(4)
+    start, end = (np.array([_marks(teeth[other], other) for other in shared]) for teeth in (donor, own))
+    steps = np.array([arch_index(other) - arch_index(fdi) for other in shared])
+    same_jaw = np.array([is_upper(other) == is_upper(fdi) for other in shared])
+    weights = np.repeat((np.exp(-np.abs(steps) / 2) + 0.01) * np.where(same_jaw, 1, 0.03), 3)
+    motion = (
+        rigid.fit_rigid(start.reshape(-1, 3), end.reshape(-1, 3), weights)
+        if len(shared) > 1
+        else rigid.translation((end - start).mean((0, 1)))
+    )
+
+    marks = rigid.apply(motion, _marks(donor[fdi], fdi))
+    misfit = (end - rigid.apply(motion, start))[same_jaw]
+    if len(misfit):
+        order = np.argsort(steps[same_jaw])
+        between = [np.interp(0, steps[same_jaw][order], column[order]) for column in misfit.reshape(len(misfit), 9).T]
+        # Points beside the crown keep the tooth from spinning about its own axis.
+        levers = np.vstack([np.eye(3), -np.eye(3)]) * 2
+        wanted = marks + FOLLOWS * np.reshape(between, (3, 3))
+        motion = (
+            rigid.fit_rigid(np.vstack([marks, marks[0] + levers]), np.vstack([wanted, wanted[0] + levers])) @ motion
+        )
+    if scaled:
+        sizes = [
+            np.sqrt(np.linalg.det(np.cov(own[other].T)) / np.linalg.det(np.cov(donor[other].T))) ** (1 / 3)
+            for other in shared
+        ]
+        size = np.clip(np.average(sizes, weights=weights[::3] + 0.05), 0.85, 1.15)
+        motion = rigid.about(rigid.apply(motion, _marks(donor[fdi], fdi)[0]), size * np.eye(3)) @ motion
+    return motion
+
+
+def varied(shape: Shape, fdi: int, rng: np.random.Generator) -> Shape:
+    """A little longer or shorter, and leaning a little, so that seeds give different teeth."""
+    axis = long_axis(shape.points, tooth_axes(fdi)[2])
+    change = rigid.turn(rng.normal(0, 0.6, 3)) @ (np.eye(3) + rng.normal(0, 0.015) * np.outer(axis, axis))
+    return shape.moved(rigid.about(_marks(shape.points, fdi)[0], change))

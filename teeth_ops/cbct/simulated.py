@@ -1,0 +1,44 @@
+"""A phantom as a whole `Scan`."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from teeth_ops.anatomy.grid import Grid
+from teeth_ops.anatomy.numbering import SLOTS, position
+from teeth_ops.cbct.phantom.bank import DentitionBank
+from teeth_ops.cbct.phantom.head import Phantom
+from teeth_ops.cbct.phantom.scanner import HOUNSFIELD
+from teeth_ops.cbct.scan import Scan, write_scan
+from teeth_ops.io.files import claim
+from teeth_ops.io.label_schemes import SCHEMES
+from teeth_ops.io.model_folder import ModelFolder
+from teeth_ops.io.shipped import CBCT, model_path
+from teeth_ops.io.volumes import Volume
+
+FIELD = (88.0, 88.0, 76.0)  # mm
+CENTRE = (0.0, -5.0, -3.0)
+
+
+def field_of_view(spacing: float) -> Grid:
+    """Both jaws, in the arch frame."""
+    return Grid.around(np.array(CENTRE), np.eye(3), tuple(np.round(np.divide(FIELD, spacing))), spacing)
+
+
+def simulated_scan(phantom: Phantom, teeth: Collection[int], grid: Grid, rng: np.random.Generator | None) -> Scan:
+    """With these `teeth`, in units like Hounsfield's. Without `rng` it has no noise."""
+    drawing = phantom.draw(grid, teeth)
+    image = drawing.image() if rng is None else phantom.scanner.noisy(drawing.image(), grid, rng)
+    return Scan(Volume(HOUNSFIELD.unscaled(image).round().astype(np.int16), grid), drawing.labels, SCHEMES["fdi"])
+
+
+def write_example(folder: Path, overwrite: bool) -> tuple[Path, Path]:
+    """The image and labels of a phantom that no network has trained on. It lacks 36 and the third molars."""
+    image, labels = folder / "image.nii.gz", folder / "labels.nii.gz"
+    claim([image, labels], overwrite)
+    bank = ModelFolder(model_path(None, CBCT), CBCT).load("bank", DentitionBank)
+    phantom = Phantom(bank.crowns(bank.held_out_numbers[2]), seed=4)
+    teeth = [fdi for fdi in SLOTS if fdi != 36 and position(fdi) < 8]
+    write_scan(image, labels, simulated_scan(phantom, teeth, field_of_view(0.4), np.random.default_rng(0)))
+    return image, labels

@@ -1,0 +1,141 @@
+"""Trains the CBCT editor's network, on the user's scans or on phantoms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.numbering import SLOTS, position
+from teeth_ops.cbct.examples import PhantomWindows, ScanWindows
+from teeth_ops.cbct.phantom.bank import DentitionBank
+from teeth_ops.cbct.phantom.head import Phantom
+from teeth_ops.cbct.scan import Scan, read_scan
+from teeth_ops.cbct.simulated import field_of_view, simulated_scan
+from teeth_ops.io.files import PathLike
+from teeth_ops.io.scan_sets import find_scans, sources_of
+from teeth_ops.io.splits import split_cases
+from teeth_ops.networks import WaveletUNet
+from teeth_ops.training.cases import prepare_cases
+from teeth_ops.training.objective import Source
+from teeth_ops.training.run import Run
+from teeth_ops.training.stage import Stage
+
+Prepared = dict[str, Any]
+
+
+class ScanData:
+    """The user's scans in `dataset_dir`, or without one, `default_cases` phantoms with a few teeth missing."""
+
+    def __init__(
+        self,
+        dataset_dir: PathLike | None = None,
+        split: PathLike | None = None,
+        groups: PathLike | None = None,
+        label_scheme: str | None = None,
+        default_cases: int = 20,
+    ) -> None:
+        self.label_scheme = label_scheme
+        self.files = {case.name: case for case in find_scans(str(dataset_dir))} if dataset_dir is not None else {}
+        own = {name: case.part for name, case in self.files.items()}
+        self.split = split_cases(
+            own or dict.fromkeys(map(str, range(default_cases)), "train"),
+            split,
+            groups,
+            sources_of(self.files.values()),
+        )
+
+    def read(self, name: str, bank: DentitionBank, spacing: float) -> Scan:
+        if self.files:
+            return read_scan(self.files[name].image, self.files[name].labels, self.label_scheme)
+        rng = np.random.default_rng(int(name))
+        lost = rng.uniform(0, 0.4)
+        teeth = [fdi for fdi in SLOTS if rng.random() > lost + 0.2 * (position(fdi) == 8)]
+        return simulated_scan(
+            Phantom(bank.crowns(rng.choice(bank.training_numbers)), int(name)), teeth, field_of_view(spacing), rng
+        )
+
+
+class AugmentedVolumes:
+    """Whole volumes through the paper's augmentation."""
+
+    def __init__(self, cases: Sequence[Prepared], augmentation: Sequence[Callable]) -> None:
+        self.cases, self.augmentation = cases, Compose(augmentation)
+
+    def __call__(self, rng: np.random.Generator) -> Prepared:
+        case = self.cases[int(rng.integers(len(self.cases)))]
+        self.augmentation.set_random_state(int(rng.integers(2**31)))
+        example = self.augmentation({key: torch.tensor(case[key][None]) for key in ("image", "label")})
+        return {key: example[key] for key in ("condition", "target", "teeth", "presence")}
+
+
+@dataclass
+class CbctTraining:
+    """A guided network learns from windows, of which `real_share` come from the user's scans if there are any.
+
+    An unguided one learns from whole volumes, through `augmentation`.
+    """
+
+    settings: Run
+    data: ScanData
+    preprocessing: list[Callable]
+    augmentation: list[Callable]
+    network: WaveletUNet
+    stage: Stage
+    sampling_steps: int = 2
+    real_share: float = 0.6
+
+    def run(self) -> Path:
+        """Train, and return the model folder."""
+        run = self.settings
+        files = run.files(["model", "bank"], [self.stage.name])
+        if run.init:
+            run.init.load_into("model", self.network)
+        self.bank = (run.init or run.shipped).load("bank", DentitionBank)
+        # Prepared scans wait on disk: hundreds of them do not fit in a laptop's memory.
+        with TemporaryDirectory(prefix="teeth-ops-", ignore_cleanup_errors=True) as cache:
+            needed = self.data.files or not self.network.guided
+            training, validation = (
+                self._prepare(self.data.split[part] if needed else [], Path(cache)) for part in ("train", "val")
+            )
+            run.begin(
+                files, split=self.data.split if needed else None, seed=run.seed, sampling_steps=self.sampling_steps
+            )
+            figures = self.stage.train(
+                run,
+                self._source(training, self.bank.training_numbers),
+                self._source(validation or training, self.bank.training_numbers),
+                len(self.data.split["train"]),
+            )
+        if run.writes:
+            run.output.save("bank", self.bank)
+            run.output.save("model", self.network)
+            run.output.note(training=figures)
+        return run.output.path
+
+    def _prepare(self, names: list[str], cache: Path) -> list[Prepared]:
+        pipeline = Compose(self.preprocessing)
+
+        def prepare(name: str) -> Prepared:
+            scan = self.data.read(name, self.bank, self.network.spacing)
+            volumes = pipeline({"scan": scan})
+            to_arch = scan.frame @ scan.grid.affine @ np.linalg.inv(scan.patient_grid().affine)
+            case: Prepared = {"affine": to_arch @ np.array(volumes["image"].affine)}
+            case["teeth"] = {fdi: rigid.apply(scan.frame, points[::5]) for fdi, points in scan.teeth.items()}
+            for key, kind in (("image", np.float16), ("label", np.uint8)):
+                np.save(cache / f"{name}-{key}.npy", np.asarray(volumes[key][0]).astype(kind))
+                case[key] = np.load(cache / f"{name}-{key}.npy", mmap_mode="r")
+            return case
+
+        return prepare_cases(names, prepare)
+
+    def _source(self, cases: list[Prepared], dentitions: Sequence[int]) -> Source:
+        if not self.network.guided:
+            return AugmentedVolumes(cases, self.augmentation)
+        phantoms = PhantomWindows(self.network, self.bank, dentitions)
+        return ScanWindows(cases, phantoms, self.real_share) if cases else phantoms

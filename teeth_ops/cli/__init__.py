@@ -1,0 +1,1 @@
+"""The teeth-ops command."""

@@ -1,0 +1,1 @@
+"""Reading and writing meshes, volumes, data sets and model folders."""

@@ -1,0 +1,79 @@
+"""Single mesh files."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import open3d as o3d
+from scipy.spatial import QhullError
+
+from teeth_ops.anatomy import star
+from teeth_ops.anatomy.dentition import Tooth, area_vectors
+from teeth_ops.errors import InputError
+
+SUFFIXES = (".ply", ".stl", ".obj")
+MAX_BYTES = 500_000_000  # a jaw of ten million triangles, as binary STL
+TOOTH_SIZE = (2.0, 60.0)  # mm across
+
+
+def _read_obj(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Labels follow the file's vertex order, which mesh libraries change."""
+    vertices, faces = [], []
+    for words in map(bytes.split, path.read_bytes().splitlines()):
+        if words[:1] == [b"v"]:
+            vertices.append([float(word) for word in words[1:4]])
+        elif words[:1] == [b"f"]:
+            numbers = [int(word.split(b"/")[0]) for word in words[1:]]
+            first, *rest = (number - 1 if number > 0 else len(vertices) + number for number in numbers)
+            faces += [(first, b, c) for b, c in itertools.pairwise(rest)]
+    return np.array(vertices).reshape(-1, 3), np.array(faces, int).reshape(-1, 3)
+
+
+def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """(V, 3) vertices and (F, 3) triangles; a point cloud has no triangles."""
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(f"{path}: expected a mesh of at most {MAX_BYTES // 10**6} MB, found {size // 10**6} MB")
+    try:
+        if path.suffix.lower() == ".obj":
+            vertices, faces = _read_obj(path)
+        else:
+            with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
+                mesh = o3d.io.read_triangle_mesh(str(path))
+            if path.suffix.lower() == ".stl":  # STL stores every triangle's corners anew.
+                mesh.remove_duplicated_vertices()
+            vertices, faces = np.array(mesh.vertices), np.array(mesh.triangles)
+    except (ValueError, RuntimeError, IndexError, MemoryError):
+        raise InputError(f"{path}: expected a mesh, found a damaged file") from None
+    if not len(vertices) or faces.max(initial=0) >= len(vertices):
+        raise InputError(f"{path}: expected a mesh, found an empty or damaged file")
+    if not np.isfinite(vertices).all():
+        raise InputError(f"{path}: expected finite coordinates, found NaN or infinity")
+    return vertices, faces
+
+
+def as_tooth(vertices: np.ndarray, faces: np.ndarray | None, source: str) -> Tooth:
+    """A checked tooth. A point cloud gets a surface, and a mesh that is inside out is turned."""
+    if not np.isfinite(vertices).all():
+        raise InputError(f"{source}: expected finite coordinates, found NaN or infinity")
+    if len(vertices) < 8:
+        raise InputError(f"{source}: expected a tooth, found only {len(vertices)} vertices")
+    vertices = vertices.astype(float)
+    size = np.linalg.norm([np.ptp(column) for column in vertices.T])
+    if not TOOTH_SIZE[0] <= size <= TOOTH_SIZE[1]:
+        raise InputError(f"{source}: expected one tooth in millimetres, found something {size:.3g} across")
+    if faces is None or not len(faces):
+        try:
+            return Tooth(vertices, star.wrap(vertices))
+        except QhullError:
+            raise InputError(f"{source}: expected the points of a tooth, found a flat cloud") from None
+    if faces.ndim != 2 or faces.shape[1] != 3 or faces.min() < 0 or faces.max() >= len(vertices):
+        raise InputError(f"{source}: expected triangles that index its {len(vertices)} vertices")
+    faces = faces.astype(np.int32, copy=False)
+    outward = np.einsum("ij,ij", area_vectors(vertices, faces), vertices.take(faces[:, 0], axis=0) - vertices.mean(0))
+    return Tooth(vertices, faces if outward >= 0 else faces[:, ::-1].copy())
+
+
+def write_mesh(path: Path, tooth: Tooth) -> None:
+    mesh = tooth.mesh().compute_triangle_normals() if path.suffix == ".stl" else tooth.mesh()
+    if not o3d.io.write_triangle_mesh(str(path), mesh):
+        raise OSError(f"{path}: could not be written")

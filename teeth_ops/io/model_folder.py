@@ -1,0 +1,106 @@
+"""A model folder: `model.json`, which holds plain data, and one file of tensors for each part."""
+
+import hashlib
+import pickle
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from teeth_ops import __version__, options
+from teeth_ops.errors import InputError
+from teeth_ops.io.files import PathLike, read_json, staged, write_json
+from teeth_ops.networks.sized import Sized
+
+FORMAT = 1
+Part = TypeVar("Part", bound=Sized)
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
+        raise InputError(f"{path}: expected a file of plain tensors, found a missing, damaged or other one") from None
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    with staged(path) as draft, draft.open("wb") as stream:
+        torch.save(content, stream)
+
+
+class ModelFolder:
+    """The model of one `bundle` at `path`. Reading it runs no code from the folder."""
+
+    def __init__(self, path: PathLike, bundle: str) -> None:
+        self.path, self.bundle = Path(path), bundle
+
+    def description(self) -> dict[str, Any]:
+        file = self.path / "model.json"
+        if not file.exists():
+            raise InputError(f"{self.path}: expected a model folder with model.json in it, as training writes")
+        found = read_json(file)
+        for key, expected in (("format", FORMAT), ("bundle", self.bundle)):
+            if not isinstance(found, dict) or found.get(key) != expected:
+                raise InputError(
+                    f"{file}: expected {key} {expected}, found {found.get(key) if isinstance(found, dict) else found}"
+                )
+        return found
+
+    def has(self, name: str) -> bool:
+        return (self.path / f"{name}.pt").exists() and name in self._so_far()["parts"]
+
+    def _so_far(self) -> dict[str, Any]:
+        if (self.path / "model.json").exists():
+            return self.description()
+        return {"format": FORMAT, "bundle": self.bundle, "parts": {}}
+
+    def note(self, **facts: Any) -> None:
+        """Add to `model.json`."""
+        write_json(self.path / "model.json", self._so_far() | {"version": __version__} | facts)
+
+    def save(self, name: str, part: Sized) -> None:
+        save_tensors(
+            self.path / f"{name}.pt", {key: value.cpu().contiguous() for key, value in part.state_dict().items()}
+        )
+        self.note(parts=self._so_far()["parts"] | {name: part.sizes})
+
+    def _sizes(self, name: str) -> dict[str, Any]:
+        parts = self.description()["parts"]
+        if name not in parts:
+            raise InputError(f"{self.path}: expected a fully trained model, found no {name}.pt; train the other stages")
+        return parts[name]
+
+    def load_into(self, name: str, part: Sized) -> None:
+        stored = self._sizes(name)
+        differing = [
+            f"{key} {value} against {stored.get(key)}" for key, value in part.sizes.items() if stored.get(key) != value
+        ]
+        if differing:
+            raise InputError(f"{self.path}: the configured {name} differs from the stored one: {', '.join(differing)}")
+        try:
+            part.load_state_dict(load_tensors(self.path / f"{name}.pt"))
+        except RuntimeError as error:
+            detail = str(error).splitlines()[1].strip()[:200]
+            raise InputError(
+                f"{self.path / name}.pt: expected the sizes in model.json, found others. {detail}"
+            ) from None
+
+    def load(self, name: str, kind: type[Part]) -> Part:
+        """Build a part at its stored sizes, ready for inference."""
+        try:
+            part = kind(**self._sizes(name))
+        except TypeError as error:
+            raise InputError(f"{self.path}: model.json does not describe a {kind.__name__} ({error})") from None
+        self.load_into(name, part)
+        return part.eval().requires_grad_(False)
+
+    def sampling_steps(self, asked: int | None) -> int:
+        """Those asked for, or else those of the preset that trained this model."""
+        return options.whole(self.description().get("sampling_steps") if asked is None else asked, "steps", 1, 1000)
+
+    def provenance(self) -> dict[str, Any]:
+        """What every output records about its maker."""
+        digest = hashlib.sha256()
+        for name in sorted(self.description()["parts"]):
+            digest.update((self.path / f"{name}.pt").read_bytes())
+        return {"synthetic": True, "teeth_ops_version": __version__, "weights_sha256": digest.hexdigest()}

@@ -1,0 +1,189 @@
+"""Every job as a function. Each runs its bundle's config, as the command and `python -m monai.bundle` do.
+
+`model` is a folder that training wrote, and None stands for the shipped weights. Bad input raises `InputError`.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from teeth_ops.anatomy.numbering import TeethLike
+from teeth_ops.io.files import PathLike, claim
+from teeth_ops.io.shipped import CBCT, PAIRS
+
+RangeLike = float | str | tuple[float, float] | None
+
+
+def _run(bundle: str, config: str, arguments: dict[str, Any]) -> Any:
+    from teeth_ops.bundle import run_job  # PyTorch takes seconds to load, and measuring does not need it.
+
+    names = {"output": "output_dir", "model": "model_dir", "dataset": "dataset_dir"}
+    settings = arguments.pop("settings", None) or {}
+    return run_job(bundle, config, **{names.get(key, key): value for key, value in arguments.items()} | settings)
+
+
+def generate_pairs(
+    output: PathLike,
+    n: int = 1,
+    *,
+    seed: int = 0,
+    style: PathLike | None = None,
+    post: PathLike | None = None,
+    overjet: RangeLike = None,
+    overbite: RangeLike = None,
+    crowding: RangeLike = None,
+    missing: TeethLike = None,
+    extract: TeethLike = None,
+    format: str = "ply",
+    label_scheme: str | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write `n` pairs of dentitions before and after treatment, and return their folders."""
+    return _run(PAIRS, "inference", locals())
+
+
+def measure_dentition(path: PathLike, *, label_scheme: str | None = None) -> dict[str, Any]:
+    """The clinical measures of one dentition. For a pair, those of both states under "pre" and "post"."""
+    from teeth_ops.anatomy.measures import measure
+    from teeth_ops.anatomy.seating import seated
+    from teeth_ops.io.dentitions import one_case
+
+    pair = one_case(path).read(label_scheme)
+    if pair.pre and pair.post:
+        extracted = tuple(set(pair.pre.numbers) - set(pair.post.numbers))
+        return {"pre": measure(seated(pair.pre)), "post": measure(seated(pair.post), extracted)}
+    return measure(seated(pair.pre or pair.post))  # type: ignore[arg-type]
+
+
+def _sheet(output: PathLike | None, overwrite: bool) -> Path:
+    sheet = Path(output or tempfile.mkdtemp(prefix="teeth-ops-")) / "contact_sheet.png"
+    claim([sheet], overwrite)
+    return sheet
+
+
+def check_pairs(
+    dataset: PathLike, output: PathLike | None = None, *, label_scheme: str | None = None, overwrite: bool = False
+) -> Path:
+    """Raise one error that lists every unusable case. Returns a contact sheet, by default a temporary one."""
+    from teeth_ops.pairs.checking import check_dentitions
+
+    check_dentitions(dataset, sheet := _sheet(output, overwrite), label_scheme)
+    return sheet
+
+
+def check_cbct(
+    dataset: PathLike, output: PathLike | None = None, *, label_scheme: str | None = None, overwrite: bool = False
+) -> Path:
+    """As `check_pairs`, for scans."""
+    from teeth_ops.cbct.checking import check_scans
+
+    check_scans(dataset, sheet := _sheet(output, overwrite), label_scheme)
+    return sheet
+
+
+def train_pairs(
+    dataset: PathLike | None,
+    output: PathLike,
+    *,
+    preset: str = "laptop",
+    init: PathLike | None = None,
+    minutes: float | None = None,
+    stage: str | None = None,
+    resume: bool = False,
+    split: PathLike | None = None,
+    groups: PathLike | None = None,
+    label_scheme: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    overwrite: bool = False,
+    settings: dict[str, Any] | None = None,
+) -> Path:
+    """Train the pair generator, and return the model folder. `settings` override any id of `train.json`."""
+    return _run(PAIRS, "train", locals())
+
+
+def edit_cbct(
+    image: PathLike,
+    labels: PathLike,
+    output: PathLike,
+    *,
+    add: TeethLike = None,
+    remove: TeethLike = None,
+    seed: int = 0,
+    mask: PathLike | None = None,
+    dentition: PathLike | None = None,
+    adapt: bool = False,
+    steps: int | None = None,
+    label_scheme: str | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write the scan and its labels with teeth added or removed, and return their folder."""
+    return _run(CBCT, "inference", locals())
+
+
+def generate_cbct(
+    output: PathLike,
+    n: int = 1,
+    *,
+    seed: int = 0,
+    missing: TeethLike = None,
+    dentition: PathLike | None = None,
+    label_scheme: str | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write `n` whole scans with labels, and return their folders."""
+    return _run(CBCT, "generate", locals())
+
+
+def augment_cbct(
+    dataset: PathLike,
+    output: PathLike,
+    n: int = 1,
+    *,
+    seed: int = 0,
+    split: PathLike | None = None,
+    groups: PathLike | None = None,
+    label_scheme: str | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write the data set with `n` edited copies of each training scan, in nnU-Net's layout, and return its folder."""
+    return _run(CBCT, "augment", locals())
+
+
+def train_cbct(
+    dataset: PathLike | None,
+    output: PathLike,
+    *,
+    preset: str = "laptop",
+    init: PathLike | None = None,
+    minutes: float | None = None,
+    resume: bool = False,
+    split: PathLike | None = None,
+    groups: PathLike | None = None,
+    label_scheme: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    overwrite: bool = False,
+    settings: dict[str, Any] | None = None,
+) -> Path:
+    """Train the CBCT editor, and return the model folder. `settings` override any id of `train.json`."""
+    return _run(CBCT, "train", locals())
+
+
+def demo(output: PathLike, *, device: str | None = None, overwrite: bool = False) -> list[Path]:
+    """Make three pairs, and edit a phantom's scan, with the shipped weights. Returns the previews."""
+    from teeth_ops.cbct.simulated import write_example
+
+    folder = Path(output)
+    generate_pairs(folder / "pairs", 3, device=device, overwrite=overwrite)
+    image, labels = write_example(folder / "phantom", overwrite)
+    edit_cbct(image, labels, folder / "edited", add=36, remove=14, device=device, overwrite=overwrite)
+    return [folder / "pairs" / "preview.png", folder / "edited" / "preview.png"]

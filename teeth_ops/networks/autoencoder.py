@@ -1,0 +1,105 @@
+"""Stage I's VQ-VAE (TeethGenerator, section 3.2)."""
+
+from collections.abc import Sequence
+
+import torch
+from monai.networks.layers.vector_quantizer import EMAQuantizer
+from torch import Tensor, nn
+
+from teeth_ops.networks.point_voxel import SCALE, PointVoxel, SlotLinear, grid_to_teeth, mlp, teeth_to_grid, tooth_cells
+from teeth_ops.networks.sized import Sized
+from teeth_ops.networks.unet import UNet
+
+
+class Codebook(EMAQuantizer):
+    """MONAI's quantiser, with a search that makes fewer passes over the table of distances."""
+
+    def quantize(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        flat, codes = inputs.detach().movedim(1, -1).reshape(-1, self.embedding_dim), self.embedding.weight
+        table = torch.addmm(codes.square().sum(1), flat, codes.T, alpha=-2)
+        index = table.min(1, keepdim=True).indices
+        return flat, table.zero_().scatter_(1, index, 1.0), index.reshape(len(inputs), *inputs.shape[2:])
+
+
+class ToothAutoencoder(Sized):
+    """Points → r³ voxels a tooth → 3D U-Net → quantised latent → 3D U-Net → points and a presence mask.
+
+    With `modes` > 0 the points are in correspondence, and the point head mixes that many of each tooth's principal
+    ways to differ. With 0 it writes free points, as in the paper.
+    """
+
+    anchors: Tensor
+    basis: Tensor
+
+    def __init__(
+        self,
+        points: int,
+        r: int,
+        point_width: int,
+        channels: Sequence[int],
+        latent_channels: int,
+        codes: int,
+        head_width: int,
+        modes: int,
+        grid: Sequence[int] = (2, 2, 8),
+    ) -> None:
+        super().__init__(locals())
+        self.r, self.grid, self.modes = r, tuple(grid), modes
+        self.latent_shape = (latent_channels, *(r * side for side in grid))
+        self.register_buffer("anchors", torch.zeros(32, points, 3))
+        self.register_buffer("basis", torch.zeros(32, modes, 3 * points))
+        self.point_voxel = PointVoxel(points, point_width, corresponding=modes > 0)
+        self.encoder = UNet(point_width, latent_channels, channels)
+        # Unit variance keeps every code in use, and is the scale that the noise schedule expects.
+        self.standardise = nn.BatchNorm3d(latent_channels, affine=False)
+        self.quantizer = Codebook(3, codes, latent_channels)
+        self.quantizer.ema_cluster_size.fill_(1)
+        self.place = nn.Parameter(0.3 * torch.randn(channels[0], *self.latent_shape[1:]))
+        self.widen = nn.Conv3d(latent_channels, channels[0], 1)
+        self.decoder = UNet(channels[0], channels[0], channels)
+        features = r**3 * channels[0]
+        self.point_head = nn.Sequential(
+            mlp(features, head_width, head_width),
+            SlotLinear(head_width, modes, gain=0.1) if modes else nn.Linear(head_width, 3 * points),
+        )
+        self.mask_head = mlp(features, 32, 1)
+        if modes:
+            # Linear paths around both U-Nets learn each tooth's fine modes in minutes, which convolutions that all
+            # teeth share do not.
+            self.encoder_bypass = SlotLinear(r**3 * point_width, r**3 * latent_channels)
+            self.decoder_bypass = SlotLinear(r**3 * latent_channels, modes, gain=0.1)
+
+    @torch.no_grad()
+    def fit_anchors(self, anchors: Tensor, points: Tensor, mask: Tensor) -> None:
+        """Start from the templates' (32, N, 3) points, and the ways in which (B, 32, N, 3) cases differ from them."""
+        self.anchors.copy_(anchors)
+        for slot in range(32 if self.modes else 0):
+            offsets = (points[mask[:, slot], slot] - anchors[slot]).flatten(1) * SCALE
+            _, vectors = torch.linalg.eigh(offsets.T @ offsets)
+            basis = vectors.flip(1)[:, : self.modes]
+            spread = (offsets @ basis).square().sum(0).div(max(len(offsets), 1)).sqrt()
+            self.basis[slot] = (basis * (spread + 1.0)).T
+
+    def encode(self, points: Tensor, mask: Tensor) -> Tensor:
+        """(B, 32, N, 3) points and a (B, 32) mask → the (B, C, 2r, 2r, 8r) latent, before quantisation."""
+        voxels = self.point_voxel(points, mask, self.anchors, tooth_cells(points, self.r), 32 * self.r**3)
+        latent = self.encoder(teeth_to_grid(voxels, self.grid, self.r))
+        if self.modes:
+            direct = self.encoder_bypass(voxels.reshape(len(voxels), 32, -1))
+            latent = 0.3 * latent + teeth_to_grid(direct.reshape(len(voxels), voxels.shape[1], -1), self.grid, self.r)
+        return self.standardise(latent.float())
+
+    def decode(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """→ (B, 32, N, 3) points, (B, 32) presence logits and the commitment loss."""
+        with torch.autocast(latent.device.type, enabled=False):
+            quantised, commitment, _ = self.quantizer(latent)
+        teeth = grid_to_teeth(self.decoder(self.widen(quantised) + self.place), self.grid, self.r).float()
+        with torch.autocast(latent.device.type, enabled=False):
+            offsets = self.point_head(teeth)
+            if self.modes:
+                offsets = offsets + self.decoder_bypass(grid_to_teeth(quantised, self.grid, self.r))
+                offsets = torch.einsum("btm,tmp->btp", offsets, self.basis)
+            return self.anchors + offsets.unflatten(2, (-1, 3)) / SCALE, self.mask_head(teeth)[..., 0], commitment
+
+    def forward(self, points: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.decode(self.encode(points, mask))

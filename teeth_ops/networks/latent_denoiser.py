@@ -1,0 +1,129 @@
+"""Stage I's diffusion network (TeethGenerator, section 3.2)."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from teeth_ops.networks.point_voxel import teeth_to_grid
+from teeth_ops.networks.scheduler import StridedScheduler
+from teeth_ops.networks.sized import Sized
+from teeth_ops.networks.unet import Conditioning, UNet
+
+# When fine-tuning, the stored Gaussian counts as this many cases.
+PRIOR_CASES = 200
+ROUNDS = 25
+
+
+class LatentDenoiser(Sized):
+    """A 3D U-Net on the latent grid, with a cosine noise schedule.
+
+    With `rank` = 0 it predicts the noise, as in the paper. Otherwise it predicts the velocity, and only what a
+    Gaussian of that rank, fitted to the training latents, gets wrong. The Gaussian carries the long-range
+    agreement between teeth, which a small U-Net takes hours to learn. With `presence`, it is told which teeth to draw.
+    """
+
+    blank: Tensor
+    centre: Tensor
+    directions: Tensor
+    variances: Tensor
+
+    def __init__(self, shape: Sequence[int], channels: Sequence[int], blocks: int, rank: int, presence: bool) -> None:
+        super().__init__(locals())
+        self.shape, self.rank, self.told_presence = tuple(shape), rank, presence
+        self.scheduler = StridedScheduler(
+            schedule="cosine",
+            prediction_type="v_prediction" if rank else "epsilon",
+            clip_sample_min=-6,
+            clip_sample_max=6,
+        )
+        size = math.prod(shape) if rank else 0
+        self.register_buffer("blank", torch.zeros(size))  # what an absent tooth encodes to
+        self.register_buffer("centre", torch.zeros(33, size))  # the mean, as a linear function of presence
+        self.register_buffer("directions", torch.zeros(size, rank))
+        self.register_buffer("variances", torch.ones(rank + 1))  # the last is that of every other direction
+        self.conditioning = Conditioning(2 * channels[0])
+        self.place = nn.Parameter(0.3 * torch.randn(16, *shape[1:]))
+        self.unet = UNet(16 + shape[0] * (2 if rank else 1), shape[0], channels, blocks, 2 * channels[0])
+        nn.init.zeros_(self.unet.leave.weight)
+        nn.init.zeros_(self.unet.leave.bias)  # type: ignore[arg-type]
+
+    def _design(self, mask: Tensor) -> Tensor:
+        return torch.cat([torch.ones_like(mask[:, :1]), mask & self.told_presence], dim=1).float()
+
+    def _voxels(self, mask: Tensor) -> Tensor:
+        """(B, 32) teeth → (B, C·X·Y·Z): the latent values that are theirs."""
+        r = round((math.prod(self.shape[1:]) / 32) ** (1 / 3))
+        voxels = mask.repeat_interleave(r**3, dim=1)[..., None].expand(-1, -1, self.shape[0])
+        return teeth_to_grid(voxels, [side // r for side in self.shape[1:]], r).flatten(1)
+
+    @torch.no_grad()
+    def fit_gaussian(self, latents: Tensor, mask: Tensor, fitted: int | None = None) -> Tensor:
+        """Fit to (B, C, X, Y, Z) latents, and return them with a likely tooth drawn in for each absent one.
+
+        Left blank, the many absent third molars would weaken the tie between those present and their neighbours.
+        Only the first `fitted` cases count in the fit. A Gaussian that was fitted before is refined.
+        """
+        if not self.rank:
+            return latents
+        design, flat, seen = self._design(mask), latents.flatten(1), self._voxels(mask | (not self.told_presence))
+        weight, random = PRIOR_CASES if self.directions.any() else 0.05, torch.Generator().manual_seed(0)
+        self.blank.copy_(torch.where(seen.all(0), self.blank, (flat * ~seen).sum(0) / (~seen).sum(0).clamp(min=1)))
+        identity, rest = torch.eye(flat.shape[1]), self.variances[-1]
+        before = self.directions * (self.variances[:-1] - rest) @ self.directions.T + rest * identity
+        flat = torch.where(seen, flat, (flat * seen).sum(0) / seen.sum(0).clamp(min=1))
+        ridge, patterns = torch.eye(33) * 0.05 * weight, mask.unique(dim=0, return_inverse=True)[1]
+        for _ in range(ROUNDS if not seen.all() else 1):  # stochastic expectation maximisation
+            known, moved = design[:fitted], (flat - design @ self.centre)[:fitted]
+            centre = self.centre + torch.linalg.solve(known.T @ known + ridge, known.T @ moved)
+            offsets = flat - design @ centre
+            covariance = (offsets[:fitted].T @ offsets[:fitted] + weight * before) / (
+                len(known) + weight
+            ) + 1e-4 * identity
+            precision = torch.linalg.inv(covariance.double())
+            for rows in (patterns == pattern for pattern in patterns.unique()):
+                gone = ~seen[rows][0]
+                spread = torch.linalg.inv(precision[gone][:, gone])
+                noise = (
+                    torch.randn(int(rows.sum()), len(spread), generator=random).double()
+                    @ torch.linalg.cholesky(spread).T
+                )
+                flat[rows[:, None] & gone] += (
+                    (noise - offsets[rows].double() @ precision[:, gone] @ spread).float().flatten()
+                )
+        values, vectors = (result.flip(-1) for result in torch.linalg.eigh(covariance))
+        self.centre.copy_(centre)
+        self.directions.copy_(vectors[:, : self.rank])
+        self.variances.copy_(torch.cat([values[: self.rank], values[self.rank - 1 :].mean()[None]]).clamp(min=1e-4))
+        return flat.reshape(latents.shape)
+
+    def sample(self, noise: Tensor, mask: Tensor, steps: int) -> Tensor:
+        """The latent of a dentition with the (B, 32) teeth of `mask`, if this network is told them."""
+        latent = self.scheduler.sample(lambda noisy, timesteps: self(noisy, timesteps, mask), noise, steps)
+        if not (self.rank and self.told_presence):
+            return latent
+        return torch.where(self._voxels(mask), latent.flatten(1), self.blank).reshape(latent.shape)
+
+    def gaussian_noise(self, noisy: Tensor, timesteps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The noise, and the clean latent's offset from the mean, that the Gaussian expects."""
+        flat = noisy.flatten(1)
+        signal, noise = self.scheduler.levels(timesteps, flat)
+        offsets = flat - signal * (self._design(mask) @ self.centre)
+        along, total = offsets @ self.directions, signal**2 * self.variances + noise**2
+        gains = (noise / total, signal * self.variances / total)
+        a, b = (gain[:, -1:] * offsets + (along * (gain[:, :-1] - gain[:, -1:])) @ self.directions.T for gain in gains)
+        return a.reshape(noisy.shape), b.reshape(noisy.shape)
+
+    def forward(self, noisy: Tensor, timesteps: Tensor, mask: Tensor) -> Tensor:
+        """(B, C, X, Y, Z) latents, (B,) time steps and the (B, 32) teeth to draw."""
+        embedding = self.conditioning(timesteps, mask & self.told_presence)
+        place = self.place.expand(len(noisy), -1, -1, -1, -1)
+        if not self.rank:
+            return self.unet(torch.cat([noisy, place], dim=1), embedding)
+        with torch.autocast(noisy.device.type, enabled=False):
+            noise, offset = self.gaussian_noise(noisy, timesteps, mask)
+            clean = offset + (self._design(mask) @ self.centre).reshape(noisy.shape)
+        return self.scheduler.target(clean, noise, timesteps) + self.unet(
+            torch.cat([noise, offset, place], dim=1), embedding
+        )

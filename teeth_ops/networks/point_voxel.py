@@ -1,0 +1,96 @@
+"""Point-voxel layers (TeethGenerator, section 3.2): a PointNet on every point, then max pooling in each voxel."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+#: Millimetres to one unit of the networks' points. An arch then lies within ±1.
+SCALE = 40.0
+# About how far a tooth stands from its usual place, and a point from its usual place on the tooth, in mm.
+PLACE_SPREAD, SHAPE_SPREAD = 1.5, 0.4
+
+
+def tooth_cells(points: Tensor, r: int) -> Tensor:
+    """(B, 32, N, 3) points → (B, 32, N) indices into the 32·r³ voxels that divide each tooth's bounding box."""
+    low, high = points.aminmax(dim=2, keepdim=True)
+    x, y, z = ((points - low) / (high - low + 1e-6) * r).long().clamp(max=r - 1).unbind(-1)
+    # Within a tooth as between teeth: down from the upper jaw, right to left, front to back.
+    inside = ((r - 1 - z) * r + (r - 1 - x)) * r + (r - 1 - y)
+    return torch.arange(32, device=points.device)[:, None] * r**3 + inside
+
+
+def arch_cells(points: Tensor, shape: Sequence[int]) -> Tensor:
+    """Indices into one grid of this (z, x, y) shape over the whole arch."""
+    extent = points.new_tensor([15.0, 38.0, 38.0]) / SCALE
+    sides = points.new_tensor(list(shape))
+    z, x, y = ((points[..., [2, 0, 1]] / extent + 1) / 2 * sides).clamp(sides * 0, sides - 1).long().unbind(-1)
+    return (z * shape[1] + x) * shape[2] + y
+
+
+def teeth_to_grid(voxels: Tensor, grid: Sequence[int], r: int) -> Tensor:
+    """(B, 32·r³, C) → (B, C, 2r, 2r, 8r), for the 2×2×8 `grid` of teeth."""
+    a, b, c = grid
+    blocks = voxels.reshape(-1, a, b, c, r, r, r, voxels.shape[-1]).permute(0, 1, 4, 2, 5, 3, 6, 7)
+    return blocks.reshape(-1, a * r, b * r, c * r, voxels.shape[-1]).permute(0, 4, 1, 2, 3)
+
+
+def grid_to_teeth(volume: Tensor, grid: Sequence[int], r: int) -> Tensor:
+    """(B, C, 2r, 2r, 8r) → (B, 32, r³·C)."""
+    a, b, c = grid
+    blocks = volume.permute(0, 2, 3, 4, 1).reshape(-1, a, r, b, r, c, r, volume.shape[1])
+    return blocks.permute(0, 1, 3, 5, 2, 4, 6, 7).reshape(len(volume), 32, -1)
+
+
+class PointVoxel(nn.Module):
+    """Features of each voxel's points. `anchors` are the usual places of the (32, N, 3) points.
+
+    With `corresponding` points, point i is the same spot on every crown. The layer then sees how far each is from
+    its anchor, which is far easier to learn from than where it is.
+    """
+
+    def __init__(self, points: int, width: int, corresponding: bool) -> None:
+        super().__init__()
+        self.corresponding = corresponding
+        self.first = nn.Linear(6, width)
+        self.identity = nn.Parameter(0.5 * torch.randn(32, points if corresponding else 1, width))
+        self.second = nn.Linear(width, width)
+
+    def forward(self, points: Tensor, mask: Tensor, anchors: Tensor, cells: Tensor, count: int) -> Tensor:
+        """(B, 32, N, 3) points, a (B, 32) mask and (B, 32, N) `cells` → (B, count, width); empty voxels are 0."""
+        offsets = (points - (anchors if self.corresponding else anchors.mean(1, keepdim=True))) * SCALE
+        place = offsets.mean(2, keepdim=True)
+        shape = (offsets - place) / (SHAPE_SPREAD if self.corresponding else 3.0)
+        features = self.first(torch.cat([shape, place.expand_as(shape) / PLACE_SPREAD], dim=-1))
+        features = self.second(torch.relu(features + self.identity.to(features.dtype)))
+        # Absent teeth go to a spare voxel.
+        return voxel_max(features.flatten(1, 2), torch.where(mask[..., None], cells, count).flatten(1), count + 1)[
+            :, :-1
+        ]
+
+
+def voxel_max(features: Tensor, cells: Tensor, count: int) -> Tensor:
+    """The maximum of (B, P, C) features in each of `count` cells, given each point's (B, P) cell."""
+    batch, _, width = features.shape
+    rows = (cells + count * torch.arange(batch, device=cells.device)[:, None]).reshape(-1, 1).expand(-1, width)
+    pooled = features.new_zeros(batch * count, width)
+    return pooled.scatter_reduce(0, rows, features.reshape(-1, width), "amax", include_self=False).reshape(
+        batch, count, width
+    )
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
+
+
+class SlotLinear(nn.Module):
+    """A linear layer of its own for each of the 32 teeth."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(gain * torch.randn(32, inputs, outputs) / math.sqrt(inputs))
+        self.bias = nn.Parameter(torch.zeros(32, outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.einsum("bti,tio->bto", x, self.weight) + self.bias

@@ -1,0 +1,43 @@
+"""Checks of the values that reach a job, which `python -m monai.bundle` passes on as it has guessed them."""
+
+import math
+from typing import Any
+
+import torch
+
+from teeth_ops.errors import InputError
+
+
+def flag(value: Any, option: str) -> bool:
+    """The word `false` arrives as a string, which Python would take as true."""
+    if str(value).lower() not in ("true", "false"):
+        raise InputError(f"{option}: expected true or false, found {value!r}")
+    return str(value).lower() == "true"
+
+
+def whole(value: Any, option: str, low: int = 0, high: int = 2**32 - 1) -> int:
+    if not str(value).isdecimal() or not low <= int(value) <= high:
+        raise InputError(f"{option}: expected a whole number from {low} to {high}, found {value!r}")
+    return int(value)
+
+
+def positive(value: Any, option: str) -> float:
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise InputError(f"{option}: expected a positive number, found {value!r}")
+    return float(value)
+
+
+def one_of(value: Any, option: str, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise InputError(f"{option}: expected one of {', '.join(choices)}, found {value!r}")
+    return value
+
+
+def device(name: str | None) -> torch.device:
+    """The device named, or a CUDA device if there is one."""
+    if name in (None, "auto"):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"device: expected cpu or a GPU that this machine has, found {name!r}") from None

@@ -1,0 +1,1 @@
+"""Paired pre- and post-orthodontic dentitions (TeethGenerator)."""

@@ -1,0 +1,1 @@
+"""The simulated reference cohort that the shipped weights are trained on."""

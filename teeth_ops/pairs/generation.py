@@ -1,0 +1,102 @@
+"""The `pairs generate` job: reads the user's inputs, makes the cases and writes them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from teeth_ops import options
+from teeth_ops.io.case_sets import MAX_CASES, CaseSet
+from teeth_ops.io.dentitions import find_cases, fingerprint
+from teeth_ops.io.files import PathLike, staged, write_json
+from teeth_ops.io.pair_formats import FORMATS, write_pair
+from teeth_ops.pairs.generator import Aligned, GeneratedPair, PairGenerator
+from teeth_ops.pairs.model import PairModel, Style
+from teeth_ops.pairs.request import Request
+from teeth_ops.pictures.dentitions import dentition_sheet
+
+CASE_FORMAT = 1
+PREVIEWED = 3
+
+
+@dataclass
+class PairGeneration:
+    """`style` and `post` are each one dentition or a folder of them, which the cases take in turn."""
+
+    model: PairModel
+    request: Request
+    output_dir: PathLike
+    count: int = 1
+    seed: int = 0
+    style: PathLike | None = None
+    post: PathLike | None = None
+    format: str = "ply"
+    label_scheme: str | None = None
+    overwrite: bool = False
+
+    def run(self) -> list[Path]:
+        """Write the cases, and return their folders."""
+        self.seed = options.whole(self.seed, "seed")
+        self.styles, self.posts = ([] if path is None else find_cases(str(path)) for path in (self.style, self.post))
+        self.generator = PairGenerator(self.model)
+        self._style, self._post = lru_cache(64)(self._read_style), lru_cache(1)(self._read_post)
+        inputs = {"style": fingerprint(self.styles), "post": fingerprint(self.posts)}
+        request = (
+            self.request.as_data()
+            | inputs
+            | {"format": options.one_of(self.format, "format", FORMATS), "steps": self.model.steps}
+        )
+        job = {"format_version": CASE_FORMAT, **self.model.folder.provenance(), "seed": self.seed, "request": request}
+        count, overwrite = options.whole(self.count, "n", 1, MAX_CASES), options.flag(self.overwrite, "overwrite")
+        sources = [path for case in self.styles + self.posts for path in case.paths]
+        cases = CaseSet(str(self.output_dir), count, "case.json", job, overwrite, sources)
+
+        first: dict[int, GeneratedPair] = {}
+        for number in cases.progress():
+            pair = self._make(number)
+            cases.make_way()
+            with staged(cases.path(number)) as draft:
+                write_pair(draft, pair.pre, pair.post, self.format)
+                write_json(draft / "case.json", job | self._record(number, pair))
+            if number < PREVIEWED:
+                first[number] = pair
+        if cases.first:
+            shown = {number: first.get(number) or self._make(number) for number in range(min(count, PREVIEWED))}
+            states = {
+                f"{number:04} {state}": getattr(pair, state)
+                for number, pair in shown.items()
+                for state in ("pre", "post")
+            }
+            with staged(cases.preview) as draft:
+                dentition_sheet(states).save(draft)
+        return [cases.path(number) for number in range(count)]
+
+    def _read_style(self, index: int) -> Style:
+        return self.model.style_of(self.styles[index].state("pre", self.label_scheme))
+
+    def _read_post(self, index: int) -> Aligned:
+        return self.generator.own_post(self.posts[index].state("post", self.label_scheme), self.request)
+
+    def _make(self, number: int) -> GeneratedPair:
+        style = self._style(number % len(self.styles)) if self.styles else None
+        post = self._post(number % len(self.posts)) if self.posts else None
+        return self.generator.make(self.request, self.seed, number, style, post)
+
+    def _record(self, number: int, pair: GeneratedPair) -> dict[str, Any]:
+        record = {
+            "number": number,
+            "post_to_pre": {str(fdi): motion.tolist() for fdi, motion in pair.post_to_pre.items()},
+            "extracted": list(self.request.extract),
+            "measures": pair.measures,
+            "target": {
+                name: round(value, 3) if np.isfinite(value) else None for name, value in pair.target._asdict().items()
+            },
+            "clean_up": pair.clean_up,
+            "attempts": pair.attempts,
+        }
+        if self.styles:
+            index = number % len(self.styles)
+            record["style"] = {"index": index, "bite_estimated": self._style(index).bite_estimated}
+        return record

@@ -1,0 +1,155 @@
+"""Makes one finished pair: both stages, the clean-up, and the checks that it has to pass."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.bite import Bite
+from teeth_ops.anatomy.contact import ContactSolver
+from teeth_ops.anatomy.crowns import crowns_of
+from teeth_ops.anatomy.dentition import Dentition, tooth_motions
+from teeth_ops.anatomy.frame import arch_frame, in_arch_frame
+from teeth_ops.anatomy.measures import measure, within_norms
+from teeth_ops.anatomy.numbering import listed, position
+from teeth_ops.anatomy.seating import seated
+from teeth_ops.anatomy.spaces import close_spaces
+from teeth_ops.errors import InputError
+from teeth_ops.pairs import limits
+from teeth_ops.pairs.finishing import finish_post, finish_pre
+from teeth_ops.pairs.model import PairModel, Style
+from teeth_ops.pairs.request import Request
+
+ATTEMPTS = 12
+MAX_PENETRATION = 0.09  # mm; what is promised is 0.1, on files that round to single precision
+TOLERANCE = Bite(0.4, 0.4, 0.8)  # mm, on a bite that was asked for
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """An aligned dentition, ready for Stage II."""
+
+    post: Dentition  # as it will be written
+    crowns: Dentition  # in the arch frame, with any extracted teeth still in place
+    points: tuple[Tensor, Tensor]
+    solver: ContactSolver
+    measures: dict[str, Any]
+    raw: Dentition | None  # the network's output; None for a user's own
+
+
+@dataclass(frozen=True)
+class GeneratedPair:
+    """`raw_pre` and `raw_post` are the networks' outputs, before the clean-up."""
+
+    pre: Dentition
+    post: Dentition
+    measures: dict[str, dict[str, Any]]
+    target: Bite
+    clean_up: dict[str, dict[str, float]]
+    attempts: int
+    raw_pre: Dentition
+    raw_post: Dentition | None
+
+    @property
+    def post_to_pre(self) -> dict[int, np.ndarray]:
+        return tooth_motions(self.post, self.pre)
+
+
+def _clean_up(raw: Dentition, finished: Dentition) -> dict[str, float]:
+    """How far the median tooth was moved after the network had placed it."""
+    raw = in_arch_frame(raw.only(finished.numbers))
+    turns = rigid.angle(np.array(list(tooth_motions(raw, finished).values())))
+    shifts = np.linalg.norm(finished.centroids() - raw.centroids(), axis=1)
+    return {
+        "median_shift_mm": round(float(np.median(shifts)), 3),
+        "median_turn_degrees": round(float(np.median(turns)), 3),
+    }
+
+
+def _misses(measures: dict[str, Any], wanted: Bite) -> dict[str, float]:
+    """The measures that are farther from `wanted` than they may be."""
+    found = zip(Bite._fields, wanted, TOLERANCE, strict=True)
+    return {
+        name: measures[name]
+        for name, aim, slack in found
+        if measures[name] is not None and abs(measures[name] - aim) > slack
+    }
+
+
+class PairGenerator:
+    """Turns a `PairModel`'s output into pairs whose teeth touch and never pass through each other."""
+
+    def __init__(self, model: PairModel) -> None:
+        self.model = model
+
+    def own_post(self, dentition: Dentition, request: Request) -> Aligned:
+        """A user's aligned dentition. It is not changed, except that jaws which are not in a bite are seated."""
+        if request.extract:
+            raise InputError("extract: closing a space would change the post state that was given; drop one of the two")
+        post = seated(dentition).without(request.absent)
+        request.check_teeth(post.numbers)
+        crowns = in_arch_frame(crowns_of(post))
+        return Aligned(post, crowns, self.model.points(crowns), ContactSolver(crowns), measure(post), None)
+
+    def _teeth(self, request: Request, rng: np.random.Generator) -> list[int]:
+        """Those for Stage I to draw. Missing teeth are drawn too, so that they leave their gaps."""
+        known = self.model.sampler.known_teeth()
+        if unknown := set(request.extract) - set(known):
+            raise InputError(f"extract: this model was trained on no tooth {listed(unknown)}")
+        if request.missing is not None:
+            return [fdi for fdi in known if position(fdi) < 8 or fdi not in request.missing]
+        return sorted({*self.model.sampler.draw_teeth(rng), *request.extract})
+
+    def _draw_post(self, request: Request, rng: np.random.Generator) -> Aligned:
+        raw = self.model.aligned(
+            self._teeth(request, rng), rng, exactly=request.missing is not None or bool(request.extract)
+        )
+        solver = ContactSolver(raw)
+        crowns = finish_post(solver, raw)
+        post = crowns.without(request.absent)
+        if request.extract:
+            post = finish_post(solver, close_spaces(crowns, request.extract).without(request.absent), request.extract)
+        return Aligned(post, crowns, self.model.points(crowns), solver, measure(post, request.extract), raw)
+
+    def _target(self, asked: Bite, style: Style | None, rng: np.random.Generator) -> Bite:
+        rest = style.bite if style else self.model.sampler.draw_bite(np.array(asked), rng)
+        bite = Bite(*np.where(np.isnan(asked), rest, asked))
+        return bite if style and np.isnan(asked).all() else limits.possible(bite, asked)
+
+    def make(
+        self, request: Request, seed: int, number: int = 0, style: Style | None = None, post: Aligned | None = None
+    ) -> GeneratedPair:
+        """Case `number` of `seed`. It is the same whatever other cases are made."""
+        rng = np.random.default_rng([seed, number])
+        asked = request.draw(rng)
+        target = self._target(asked, style, rng)
+        for attempt in range(1, ATTEMPTS + 1):
+            aligned = post or self._draw_post(request, rng)
+            chosen = replace(style, bite=target) if style else self.model.draw_style(target, rng)
+            raw = aligned.crowns.moved(self.model.motions(*aligned.points, chosen)).without(request.absent)
+            settled = finish_pre(aligned.solver, raw, target, steps=6 + 2 * attempt)
+            measures = {"pre": measure(settled), "post": aligned.measures}
+            deepest = max(measures[state]["max_penetration"] for state in (("pre",) if post else ("pre", "post")))
+            # What was not asked for gets three attempts: the norms, and a bite that was drawn or is a style's.
+            missed = _misses(measures["pre"], target if attempt <= 3 else asked)
+            tidy = post or attempt > 3 or within_norms(aligned.measures)
+            if deepest <= MAX_PENETRATION and not missed and tidy:
+                clean_up = {"pre": _clean_up(raw, settled)}
+                if aligned.raw:
+                    clean_up["post"] = _clean_up(aligned.raw, aligned.crowns)
+                pre = _in_place(aligned, settled) if post else settled
+                return GeneratedPair(pre, aligned.post, measures, target, clean_up, attempt, raw, aligned.raw)
+        reached = ", ".join(f"{name} {value:.1f} mm for {getattr(asked, name):.1f}" for name, value in missed.items())
+        raise InputError(
+            f"case {number}: no arrangement met the request in {ATTEMPTS} attempts; "
+            f"the last had {reached or f'teeth {deepest:.2f} mm inside each other'}"
+        )
+
+
+def _in_place(aligned: Aligned, settled: Dentition) -> Dentition:
+    """A user's whole teeth, in the user's coordinates, arranged as their `settled` crowns are."""
+    frame = arch_frame(crowns_of(aligned.post))
+    motions = tooth_motions(aligned.crowns, settled)
+    return aligned.post.moved({fdi: np.linalg.inv(frame) @ motion @ frame for fdi, motion in motions.items()})

@@ -1,0 +1,93 @@
+"""The trained pair model: its two stages, with no clean-up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+from torch import Tensor
+
+from teeth_ops import options
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.bite import Bite, bite_of
+from teeth_ops.anatomy.crowns import crowns_of
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.frame import in_arch_frame
+from teeth_ops.anatomy.numbering import SLOT_OF, presence, present_teeth
+from teeth_ops.anatomy.seating import seated
+from teeth_ops.io.files import PathLike
+from teeth_ops.io.model_folder import ModelFolder
+from teeth_ops.io.shipped import PAIRS, model_path
+from teeth_ops.networks import CaseSampler, LatentDenoiser, StyleTransformer, Templates, ToothAutoencoder
+from teeth_ops.networks.point_voxel import SCALE
+from teeth_ops.transforms import FarthestPointsd, FitTemplatesd, NormalizeTeethd, ToToothGridd
+
+
+@dataclass(frozen=True)
+class Style:
+    """(32, code) style codes, the (32,) teeth that they describe, and the bite that goes with them."""
+
+    codes: Tensor
+    mask: Tensor
+    bite: Bite
+    bite_estimated: bool = False
+
+
+class PairModel:
+    """The networks in a model folder; by default the shipped ones. Stage I samples in `steps` DDIM steps."""
+
+    def __init__(self, model_dir: PathLike | None = None, device: str | None = None, steps: int | None = None) -> None:
+        self.folder = ModelFolder(model_path(model_dir, PAIRS), PAIRS)
+        self.device, self.steps = options.device(device), self.folder.sampling_steps(steps)
+        self.templates, self.sampler = (
+            self.folder.load("templates", Templates),
+            self.folder.load("sampler", CaseSampler),
+        )
+        self.autoencoder = self.folder.load("autoencoder", ToothAutoencoder).to(self.device)
+        self.denoiser = self.folder.load("model", LatentDenoiser).to(self.device)
+        self.transformer = self.folder.load("style", StyleTransformer).to(self.device)
+        sampling = FarthestPointsd(
+            "post", self.transformer.sizes["points"], self.templates if self.transformer.guided else None
+        )
+        self.to_points = Compose([FitTemplatesd(self.templates), sampling, ToToothGridd(), NormalizeTeethd()])
+
+    def points(self, crowns: Dentition) -> tuple[Tensor, Tensor]:
+        """(1, 32, N, 3) points and the (1, 32) mask of crowns in the arch frame."""
+        data = self.to_points({"post": crowns})
+        return data["post"][None].to(self.device), data["post_mask"][None].to(self.device)
+
+    def aligned(self, teeth: list[int], rng: np.random.Generator, exactly: bool = True) -> Dentition:
+        """Stage I: an aligned dentition with these teeth or, unless `exactly`, with those that the mask head finds."""
+        wanted = torch.from_numpy(presence(teeth))[None].to(self.device)
+        noise = torch.from_numpy(rng.standard_normal((1, *self.denoiser.shape), np.float32)).to(self.device)
+        latent = self.denoiser.sample(noise, wanted, self.steps)
+        points, logits, _ = (output.cpu().double().numpy() for output in self.autoencoder.decode(latent))
+        crowns = {}
+        for fdi in teeth if exactly else present_teeth(logits[0] > 0):
+            template, cloud = self.templates[fdi], SCALE * points[0, SLOT_OF[fdi]]
+            crowns[fdi] = (
+                template.through(self.templates.index(fdi), cloud)
+                if self.autoencoder.modes
+                else template.register(cloud)
+            )
+        return in_arch_frame(Dentition(crowns))
+
+    def style_of(self, dentition: Dentition) -> Style:
+        """The style of any dentition, in any pose."""
+        crowns = in_arch_frame(crowns_of(seated(dentition)))
+        points, mask = self.points(crowns)
+        return Style(self.transformer.style_codes(points, mask)[0], mask[0], bite_of(crowns), crowns.bite_estimated)
+
+    def draw_style(self, bite: Bite, rng: np.random.Generator) -> Style:
+        return Style(
+            self.sampler.draw_style(np.array(bite), rng).to(self.device), self.sampler.styled.to(self.device), bite
+        )
+
+    def motions(self, points: Tensor, mask: Tensor, style: Style) -> dict[int, np.ndarray]:
+        """Stage II: the 4×4 motion of each tooth of an aligned dentition, given as `points` gives it."""
+        bite = torch.tensor([style.bite], dtype=torch.float32, device=self.device)
+        moved = self.transformer(style.codes[None], style.mask[None], points, mask, bite)
+        centres, rotation, shift = (value[0].cpu().double().numpy() for value in (points.mean(2), *moved))
+        u, _, vt = np.linalg.svd(rotation)  # exactly rigid in double precision
+        matrices = rigid.about(SCALE * centres, u @ vt, SCALE * shift)
+        return {fdi: matrices[SLOT_OF[fdi]] for fdi in present_teeth(mask[0].cpu().numpy())}

@@ -1,0 +1,116 @@
+"""The training step of each of the three networks (TeethGenerator, section 3.4). Distances are in millimetres."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from teeth_ops.losses import ChamferLoss, CollisionLoss
+from teeth_ops.networks import LatentDenoiser, StyleTransformer, ToothAutoencoder
+from teeth_ops.networks.point_voxel import SCALE
+from teeth_ops.networks.style_transformer import move_teeth
+from teeth_ops.pictures.points import point_sheet
+from teeth_ops.training.objective import Batch, Objective
+
+
+def _first(points: Tensor, mask: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    return points[0].cpu().numpy(), mask[0].cpu().numpy()
+
+
+def _mean_square(a: Tensor, b: Tensor, mask: Tensor) -> Tensor:
+    """Of the distances between corresponding points of the teeth present."""
+    return 3 * SCALE**2 * ((a - b).square().mean((2, 3)) * mask).sum() / mask.sum()
+
+
+class Reconstruction(Objective):
+    """Equation 3, with the mask and commitment terms. Points in correspondence are also compared one to one."""
+
+    network: ToothAutoencoder
+
+    def __init__(self, network: ToothAutoencoder, commitment: float = 0.1, detail: float = 1.0) -> None:
+        super().__init__()
+        self.network, self.chamfer, self.commitment, self.detail = network, ChamferLoss(), commitment, detail
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        target, mask = batch["post"], batch["post_mask"]
+        points, logits, commitment = self.network(target, mask)
+        terms = {
+            "chamfer": SCALE**2 * self.chamfer(points, target, mask),
+            "mask": F.binary_cross_entropy_with_logits(logits, mask.float()),
+        }
+        if self.network.modes:
+            terms["points"] = _mean_square(points, target, mask)
+            # In millimetres, where a tooth stands drowns out its shape. This counts every mode against its own spread.
+            basis = self.network.basis
+            errors = torch.einsum("btp,tmp->btm", SCALE * (points - target).flatten(2), basis) / basis.square().sum(2)
+            terms["detail"] = self.detail * errors[mask].float().square().sum(1).mean()
+        return {"loss": sum(terms.values()) + self.commitment * commitment} | terms
+
+    def picture(self, batch: Batch) -> np.ndarray:
+        points, logits, _ = self.network(batch["post"], batch["post_mask"])
+        return point_sheet({"case": _first(batch["post"], batch["post_mask"]), "rebuilt": _first(points, logits > 0)})
+
+
+class LatentDiffusion(Objective):
+    """Equation 2, on the frozen autoencoder's latents."""
+
+    network: LatentDenoiser
+
+    def __init__(self, network: LatentDenoiser, autoencoder: ToothAutoencoder) -> None:
+        super().__init__()
+        # Only pictures need the autoencoder. As a submodule it would be trained, averaged and stored.
+        self.network, self.frozen = network, (autoencoder,)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        latent, scheduler = batch["latent"], self.network.scheduler
+        timesteps = torch.randint(scheduler.num_train_timesteps, (len(latent),), device=latent.device)
+        noise = torch.randn_like(latent)
+        predicted = self.network(scheduler.add_noise(latent, noise, timesteps), timesteps, batch["post_mask"])
+        return {"loss": F.mse_loss(predicted.float(), scheduler.target(latent, noise, timesteps))}
+
+    def picture(self, batch: Batch) -> np.ndarray:
+        mask, noise = batch["post_mask"][:1], torch.randn_like(batch["latent"][:1])
+        latent = self.network.sample(noise, mask, 10)
+        points, logits, _ = self.frozen[0].decode(latent)
+        return point_sheet({"sample": _first(points, logits > 0)})
+
+
+class StyleTransfer(Objective):
+    """Equation 7: the distance from the true untreated state, plus `collision_weight` times the collision loss.
+
+    `turn_weight` counts the part of the distance that is due to rotation again: it is small, but it is the crowding.
+    """
+
+    network: StyleTransformer
+
+    def __init__(
+        self,
+        network: StyleTransformer,
+        collision: CollisionLoss,
+        collision_weight: float = 1.0,
+        turn_weight: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.network, self.collision, self.collision_weight = network, collision, collision_weight
+        self.turn_weight = turn_weight
+
+    def _move(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        codes = self.network.style_codes(batch["style"], batch["style_mask"])
+        rotation, shift = self.network(codes, batch["style_mask"], batch["post"], batch["mask"], batch["bite"])
+        with torch.autocast(rotation.device.type, enabled=False):
+            return move_teeth(batch["post"], rotation, shift), batch["post_normals"].float() @ rotation.detach().mT
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        points, normals = self._move(batch)
+        distance = _mean_square(points, batch["pre"], batch["mask"])
+        collision = self.collision(
+            SCALE * points, normals, SCALE * batch["pre"], batch["pre_normals"].float(), batch["mask"]
+        )
+        made, true = (state - state.mean(2, keepdim=True) for state in (points, batch["pre"]))
+        turn = _mean_square(made, true, batch["mask"])
+        loss = distance + self.collision_weight * collision + self.turn_weight * turn
+        return {"loss": loss, "distance": distance, "collision": collision, "turn": turn}
+
+    def picture(self, batch: Batch) -> np.ndarray:
+        states = {"style": batch["style"], "post": batch["post"], "made": self._move(batch)[0], "true": batch["pre"]}
+        return point_sheet({name: _first(points, batch["mask"]) for name, points in states.items()})

@@ -1,0 +1,1 @@
+"""Previews, drawn without a display."""

@@ -1,0 +1,61 @@
+"""Slices and panoramic views of scans. Volumes are on the networks' intensity scale, in the arch frame."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+from scipy.interpolate import make_splprep
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.frame import reference
+from teeth_ops.anatomy.numbering import LOWER_ARCH, UPPER_ARCH
+from teeth_ops.pictures.sheet import sheet
+
+#: Intensities and labels at (..., 3) points.
+Sampler = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+PIXEL = 0.2  # mm
+OUTLINE = (255, 170, 40)
+# name: the picture's right and up
+PLANES = {"sagittal": ((0, 1, 0), (0, 0, 1)), "coronal": ((-1, 0, 0), (0, 0, 1)), "axial": ((-1, 0, 0), (0, 1, 0))}
+
+
+def grey(values: np.ndarray) -> np.ndarray:
+    return np.repeat((np.clip(values + 0.95, 0, 2.05) * 124).astype(np.uint8)[..., None], 3, axis=-1)
+
+
+def _slice(sample: Sampler, centre: np.ndarray, plane: str, outlined: Sequence[int]) -> np.ndarray:
+    right, up = PLANES[plane]
+    u, v = np.meshgrid(np.arange(-20, 20, PIXEL), np.arange(20, -20, -PIXEL))
+    values, labels = sample(centre + u[..., None] * right + v[..., None] * up)
+    picture, mask = grey(values), np.isin(labels, outlined)
+    picture[ndimage.binary_dilation(mask) & ~mask] = OUTLINE
+    return picture
+
+
+def panorama(sample: Sampler, centres: Mapping[int, np.ndarray]) -> np.ndarray:
+    """A slab along the arch, as a panoramic radiograph shows it."""
+    columns = zip(UPPER_ARCH, LOWER_ARCH, strict=True)
+    places = np.array(
+        [np.mean([centres[fdi] for fdi in pair if fdi in centres] or 0.9 * reference(pair), axis=0) for pair in columns]
+    )
+    curve = make_splprep(places[:, :2].T, s=25)[0]
+    along = np.linspace(-0.06, 1.06, 400)
+    tangent = rigid.unit(curve(along, 1).T)
+    slab = curve(along).T + np.linspace(-4.5, 4.5, 10)[:, None, None] * (tangent[:, ::-1] * (1, -1))
+    heights = np.linspace(30, -30, 150)[:, None, None, None]
+    points = np.concatenate(np.broadcast_arrays(slab[None], heights), axis=-1)[..., :3]
+    values = sample(points)[0]
+    picture = grey(0.9 * values.mean(1) + 0.35 * values.max(1))
+    return np.array(Image.fromarray(picture).resize((533, 200), Image.Resampling.BICUBIC))
+
+
+def scan_sheet(states: Mapping[str, Sampler], centres: Mapping[int, np.ndarray], shown: Sequence[int]) -> Image.Image:
+    """A row for each state: three planes through the first tooth `shown`, with and without outlines, and a panorama."""
+    rows = []
+    for name, sample in states.items():
+        cuts = [(f"{name}: {plane}", _slice(sample, centres[shown[0]], plane, ())) for plane in PLANES]
+        labelled = (f"{name}: label", _slice(sample, centres[shown[0]], "sagittal", shown))
+        rows.append([*cuts, labelled, (f"{name}: panoramic", panorama(sample, centres))])
+    return sheet(rows, dark=True)

@@ -1,0 +1,64 @@
+"""MONAI dictionary transforms that turn a `Dentition` into the tensors that the networks read."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import KeysCollection
+
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.numbering import SLOT_OF, presence
+from teeth_ops.anatomy.sampling import farthest_points
+from teeth_ops.networks.point_voxel import SCALE
+from teeth_ops.networks.templates import Templates
+from teeth_ops.transforms.dentitions import Data, StateTransform
+
+
+class FarthestPointsd(StateTransform):
+    """Replaces each tooth by `count` farthest vertices, as a (count, 6) array of points and normals.
+
+    With `templates`, crowns must be fitted to them. The points are then the templates' own farthest ones, and so are
+    in correspondence between people. Two states of the same mesh get the same vertices either way.
+    """
+
+    def __init__(
+        self, keys: KeysCollection = ("pre", "post"), count: int = 128, templates: Templates | None = None
+    ) -> None:
+        super().__init__(keys)
+        self.count, self.templates = count, templates
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        changed, chosen = dict(data), {}  # type: ignore[var-annotated]
+        for key in self.key_iterator(changed):
+            state: Dentition = data[key]
+            changed[key] = {}
+            for fdi, tooth in state.teeth.items():
+                mesh = (fdi, tooth.faces.tobytes())
+                if mesh not in chosen:
+                    chosen[mesh] = (
+                        self.templates.index(fdi) if self.templates else farthest_points(tooth.vertices, self.count)
+                    )
+                changed[key][fdi] = np.hstack([tooth.vertices[chosen[mesh]], tooth.normals()[chosen[mesh]]])
+        return changed
+
+
+class ToToothGridd(StateTransform):
+    """Stacks sampled teeth as (32, N, 3) points, and adds `<key>_normals` and the (32,) presence mask `<key>_mask`.
+
+    The first axis reshapes to the 2×2×8 FDI grid: jaw, side, position. Absent teeth are zeros.
+    """
+
+    def change(self, key: str, state: dict[int, np.ndarray]) -> Data:
+        grid = np.zeros((32, *next(iter(state.values())).shape), np.float32)
+        for fdi, rows in state.items():
+            grid[SLOT_OF[fdi]] = rows
+        points, normals = torch.from_numpy(grid).chunk(2, dim=-1)
+        return {key: points.clone(), f"{key}_normals": normals.half(), f"{key}_mask": torch.from_numpy(presence(state))}
+
+
+class NormalizeTeethd(StateTransform):
+    """Scales points in the arch frame to about ±1. The factor is the same for everyone, so that size is kept."""
+
+    def change(self, key: str, state: torch.Tensor) -> Data:
+        return {key: state / SCALE}

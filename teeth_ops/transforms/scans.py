@@ -1,0 +1,118 @@
+"""MONAI dictionary transforms for a scan and its labels.
+
+Volumes are (1, X, Y, Z) `MetaTensor`s, and teeth are labelled with their FDI numbers. MONAI's `Orientationd` and
+`Spacingd` go between `ScanToTensorsd` and the others, which expect RAS voxel order.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import BorderPad, MapTransform, RandomizableTransform, SpatialCrop, Transform
+
+from teeth_ops.anatomy.numbering import SLOTS, presence, twin
+from teeth_ops.anatomy.tissues import CANAL, FIRST_TOOTH, RIGHT_CANAL, RIGHT_SINUS, SINUS, Levels
+from teeth_ops.errors import InputError
+from teeth_ops.transforms.dentitions import Data
+from teeth_ops.transforms.fill import fill_cavities
+
+MIRRORED = np.arange(256, dtype=np.uint8)
+MIRRORED[[*SLOTS, CANAL, RIGHT_CANAL, SINUS, RIGHT_SINUS]] = [*map(twin, SLOTS), RIGHT_CANAL, CANAL, RIGHT_SINUS, SINUS]
+
+
+class ScanToTensorsd(Transform):
+    """Turns the `Scan` under "scan" into "image" and "label", whatever its label scheme was."""
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        scan, rest = data["scan"], {key: value for key, value in data.items() if key != "scan"}
+        volumes = {"image": scan.image.astype(np.float32), "label": scan.anatomy()}
+        return rest | {
+            key: MetaTensor(volume[None], affine=scan.patient_grid().affine) for key, volume in volumes.items()
+        }
+
+
+class CropAroundTeethd(MapTransform):
+    """Crops or pads to `size` voxels, centred on the teeth, and updates the affine.
+
+    Without a `size`, it crops to the teeth and a `margin` in voxels. Images are padded with their minimum.
+    """
+
+    def __init__(
+        self, size: Sequence[int] | None = None, margin: int = 24, image: str = "image", label: str = "label"
+    ) -> None:
+        super().__init__((image, label))
+        self.size, self.margin = size, margin
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        teeth = np.argwhere(np.asarray(data[self.keys[1]][0]) >= FIRST_TOOTH)
+        if not len(teeth):
+            raise InputError("expected labelled teeth to crop around, found none")
+        size = np.ptp(teeth, axis=0) + 1 + 2 * self.margin if self.size is None else np.array(self.size)
+        start = (teeth.min(0) + teeth.max(0) + 1 - size) // 2
+        changed = dict(data)
+        for key in self.keys:
+            cropped = SpatialCrop(roi_start=np.maximum(start, 0).tolist(), roi_end=(start + size).tolist())(data[key])
+            before = np.maximum(-start, 0)
+            border = np.column_stack([before, size - before - cropped.shape[1:]]).ravel().tolist()
+            changed[key] = BorderPad(border, value=float(data[key].min()) if key == self.keys[0] else 0)(cropped)
+        return changed
+
+
+class ScaleByTissued(MapTransform):
+    """Scales intensities so that soft tissue and dentine have fixed values, and air to enamel is about -1 to 1."""
+
+    def __init__(self, image: str = "image", label: str = "label") -> None:
+        super().__init__((image, label))
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        image, labels = (np.asarray(data[key][0]) for key in self.keys)
+        scaled = Levels.of(image, labels).scaled(image)[None]
+        return dict(data) | {self.keys[0]: MetaTensor(scaled).copy_meta_from(data[self.keys[0]])}
+
+
+class RandFlipTeethd(RandomizableTransform, MapTransform):
+    """Mirrors left and right, and renumbers the teeth to match. The affine stays."""
+
+    def __init__(self, prob: float = 0.5, image: str = "image", label: str = "label") -> None:
+        MapTransform.__init__(self, (image, label))
+        RandomizableTransform.__init__(self, prob)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        self.randomize(None)
+        if not self._do_transform:
+            return dict(data)
+        image, labels = (data[key].flip(1) for key in self.keys)
+        labels.copy_(torch.from_numpy(MIRRORED[np.asarray(labels).astype(np.uint8)]))
+        return dict(data) | dict(zip(self.keys, (image, labels), strict=True))
+
+
+class RandAddRemoveTeethd(RandomizableTransform, MapTransform):
+    """Makes a training example: "condition" is the scan to edit, "target" the result and "presence" its (32,) teeth.
+
+    With equal chance nothing changes, up to `share` of the teeth are to be added, or as many are to be removed.
+    "teeth" is the mask of all the teeth, for the masked loss.
+    """
+
+    def __init__(self, share: float = 0.5, image: str = "image", label: str = "label") -> None:
+        MapTransform.__init__(self, (image, label))
+        RandomizableTransform.__init__(self)
+        self.share = share
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        image, labels = np.asarray(data[self.keys[0]][0], np.float32), np.asarray(data[self.keys[1]][0], np.uint8)
+        teeth = np.flatnonzero(np.bincount(labels.ravel(), minlength=FIRST_TOOTH)[FIRST_TOOTH:]) + FIRST_TOOTH
+        task = self.R.choice(["keep", "add", "remove"])
+        count = 0 if task == "keep" else self.R.randint(1, max(int(self.share * len(teeth)), 1) + 1)
+        chosen = self.R.permutation(teeth)[:count]
+        filled = fill_cavities(image, np.isin(labels, chosen, kind="table"))
+        condition, target = (filled, image) if task == "add" else (image, filled)
+        wanted = presence(np.setdiff1d(teeth, chosen) if task == "remove" else teeth)
+        made = {
+            "condition": condition[None],
+            "target": target[None],
+            "teeth": labels[None] >= FIRST_TOOTH,
+            "presence": wanted,
+        }
+        return dict(data) | {key: torch.tensor(value, dtype=torch.float32) for key, value in made.items()}
