@@ -3,65 +3,97 @@
 import argparse
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy import ndimage
 
-from teeth_ops.anatomy.numbering import SLOTS
-from teeth_ops.bundle import read_config, run_job
-from teeth_ops.cbct.editor import CbctEditor
+from teeth_ops.anatomy.grid import Grid
+from teeth_ops.anatomy.numbering import SLOTS, present_teeth
+from teeth_ops.bundle import read_config
+from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import Phantom
-from teeth_ops.cbct.phantom.scanner import HOUNSFIELD
-from teeth_ops.cbct.simulated import field_of_view, simulated_scan
 from teeth_ops.io.shipped import CBCT, PAIRS
 from teeth_ops.pictures.scans import grey
 from teeth_ops.pictures.sheet import sheet
 
-SPACING = 2.0
+GRID = Grid.around(np.array([0, -4.0, 0]), np.eye(3), (32, 32, 16), 2.4)
 COARSE = {
-    "spacing": SPACING,
-    "size": [40, 40, 24],
-    "crop": [40, 40, 24],
-    "default_cases": 160,
     "network_def#guided": False,
-    "network_def#channels": [32, 48, 64],
+    "network_def#channels": [64, 64],
+    "network_def#places": 48,
+    "network_def#spacing": 2.4,
+    "network_def#size": list(GRID.shape),
     "train#diffusion#batch_size": 4,
     "train#diffusion#cpu_amp": False,
-    "train#diffusion#objective#bias": 3,
-    "train#diffusion#learning_rate": 0.003,
-    "val_interval": 1000,
+    "train#diffusion#objective#bias": 4,
+    "train#diffusion#learning_rate": 0.005,
+    "val_interval": 500,
 }
+
+
+class CoarsePhantom:
+    """Drawn with all teeth and with none, from which it is put together with any of them."""
+
+    def __init__(self, phantom: Phantom) -> None:
+        phantom.fillings.clear()
+        drawing = phantom.draw(GRID, SLOTS)
+        self.full, self.bare, self.labels = drawing.image(), phantom.draw(GRID, []).image(), drawing.labels
+        nearest = ndimage.distance_transform_edt(self.labels < 11, return_distances=False, return_indices=True)
+        self.owner = self.labels[tuple(nearest)]
+
+    def example(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """The scan's teeth and the wanted ones are drawn apart, so only the presence vector tells what to do."""
+        had, wanted = rng.random((2, 32)) < 0.5
+        scan, target = (
+            np.where(np.isin(self.owner, present_teeth(teeth)), self.full, self.bare) for teeth in (had, wanted)
+        )
+        example = {
+            "condition": scan[None],
+            "target": target[None],
+            "teeth": self.labels[None] >= 11,
+            "presence": wanted,
+            "had": had,
+        }
+        return {key: value.astype(np.float32) for key, value in example.items()}
 
 
 def presence_bits(folder: Path, steps: int, picture: Path | None) -> bool:
     """A whole-volume model with no guide, asked for random teeth in held-out phantoms that have other random teeth."""
-    run_job(CBCT, "train", output_dir=folder, resume=True, **COARSE, **{"train#diffusion#steps": steps})
-    editor, grid, rng = CbctEditor(folder), field_of_view(SPACING), np.random.default_rng(0)
-    right: dict[tuple[bool, bool], list[bool]] = {
-        (had, wanted): [] for had in (False, True) for wanted in (False, True)
-    }
-    rows = []
-    for number in editor.bank.held_out_numbers:
-        phantom = Phantom(editor.bank.crowns(number), 2**31 + number)
-        had = [fdi for fdi in SLOTS if rng.random() < 0.7]
-        wanted = [fdi for fdi in SLOTS if (fdi in had) != (rng.random() < (0.2 if fdi in had else 0.5))]
-        scan, full, bare = (simulated_scan(phantom, teeth, grid, rng) for teeth in (had, SLOTS, []))
-        edited = editor.edit(scan, set(wanted) - set(had), set(had) - set(wanted)).scan
-        for fdi in SLOTS:  # Is the site nearer to the phantom drawn with the tooth, or to the one without?
-            site = full.labels == fdi
-            there = edited.image[site].mean() > (full.image[site].mean() + bare.image[site].mean()) / 2
-            right[fdi in had, fdi in wanted].append(there == (fdi in wanted))
-        views = {"scan": scan, "edited": edited, "wanted": simulated_scan(phantom, wanted, grid, rng)}
-        lower = {name: HOUNSFIELD.scaled(view.image[..., 12:19].mean(2)).T[::-1] for name, view in views.items()}
-        rows.append([(name, grey(ndimage.zoom(view, 4, order=1))) for name, view in lower.items()])
-    names = ("left absent", "added", "removed", "kept")
-    print(
-        *(f"{name}: {sum(found)} of {len(found)}" for name, found in zip(names, right.values(), strict=True)), sep="\n"
+    config = read_config(
+        CBCT, "train", output_dir=folder, resume=True, device="cpu", **COARSE, **{"train#diffusion#steps": steps}
     )
+    run, stage, network = map(config.get_parsed_content, ("settings", "train#diffusion", "network_def"))
+    bank = run.shipped.load("bank", DentitionBank)
+    pool = [
+        CoarsePhantom(Phantom(bank.crowns(number % len(bank.training_numbers)), number, opening=2))
+        for number in range(200)
+    ]
+
+    def source(rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return pool[rng.integers(len(pool))].example(rng)
+
+    stage.train(run, source, source, len(pool))
+    right, rows, rng = defaultdict(list), [], np.random.default_rng(0)
+    for number in [*bank.held_out_numbers] * 3:
+        case = CoarsePhantom(Phantom(bank.crowns(number), 2**31 + len(rows), opening=2))
+        example = case.example(rng)
+        made = network.draw(*(torch.from_numpy(example[key])[None] for key in ("condition", "presence")), steps=2)[0][
+            0, 0
+        ].numpy()
+        for fdi, had, wanted in zip(SLOTS, example["had"], example["presence"], strict=True):
+            site = case.labels == fdi  # Is it nearer to the phantom with the tooth, or to the one without?
+            there = made[site].mean() > (case.full[site].mean() + case.bare[site].mean()) / 2
+            right[("left absent", "added", "removed", "kept")[int(2 * had + wanted)]].append(there == wanted)
+        views = {"scan": example["condition"][0], "made": made, "wanted": example["target"][0]}
+        rows.append(
+            [(name, grey(ndimage.zoom(view[..., 4:7].mean(2).T[::-1], 5, order=1))) for name, view in views.items()]
+        )
+    print(*(f"{name}: {sum(found)} of {len(found)}" for name, found in sorted(right.items())), sep="\n")
     if picture:
-        sheet([a + b for a, b in zip(rows[:4], rows[4:8], strict=True)], dark=True).save(picture)
+        sheet([a + b for a, b in zip(rows[:3], rows[3:6], strict=True)], dark=True).save(picture)
     return all(np.mean(found) >= 0.9 for found in right.values())
 
 
@@ -94,7 +126,7 @@ def paper_presets(folder: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=("presence", "paper"))
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--keep", type=Path, help="a folder to train in, and to resume from")
     parser.add_argument("--picture", type=Path)
     args = parser.parse_args()

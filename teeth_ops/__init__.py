@@ -12,9 +12,11 @@ if TYPE_CHECKING:
         check_pairs,
         demo,
         edit_cbct,
+        export_bundle,
         generate_cbct,
         generate_pairs,
         measure_dentition,
+        serve_label_app,
         train_cbct,
         train_pairs,
     )
@@ -27,9 +29,11 @@ __all__ = [
     "check_pairs",
     "demo",
     "edit_cbct",
+    "export_bundle",
     "generate_cbct",
     "generate_pairs",
     "measure_dentition",
+    "serve_label_app",
     "train_cbct",
     "train_pairs",
 ]

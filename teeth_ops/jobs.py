@@ -17,7 +17,7 @@ RangeLike = float | str | tuple[float, float] | None
 def _run(bundle: str, config: str, arguments: dict[str, Any]) -> Any:
     from teeth_ops.bundle import run_job  # PyTorch takes seconds to load, and measuring does not need it.
 
-    names = {"output": "output_dir", "model": "model_dir", "dataset": "dataset_dir"}
+    names = {"output": "output_dir", "model": "model_dir", "dataset": "dataset_dir", "n": "count"}
     settings = arguments.pop("settings", None) or {}
     return run_job(bundle, config, **{names.get(key, key): value for key, value in arguments.items()} | settings)
 
@@ -176,6 +176,20 @@ def train_cbct(
 ) -> Path:
     """Train the CBCT editor, and return the model folder. `settings` override any id of `train.json`."""
     return _run(CBCT, "train", locals())
+
+
+def export_bundle(bundle: str, output: PathLike, *, model: PathLike | None = None, overwrite: bool = False) -> Path:
+    """Write the "pairs" or "cbct" bundle with a model and its code, as a folder and a zip. Returns the folder."""
+    from teeth_ops import export
+
+    return export.export_bundle(bundle, output, model, overwrite)
+
+
+def serve_label_app(studies: PathLike, *, host: str = "127.0.0.1", port: int = 8000) -> None:
+    """Run MONAI Label's server with the CBCT editor, until it is interrupted."""
+    from teeth_ops.label_app.server import serve
+
+    serve(studies, host, port)
 
 
 def demo(output: PathLike, *, device: str | None = None, overwrite: bool = False) -> list[Path]:

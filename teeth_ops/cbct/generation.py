@@ -86,8 +86,7 @@ class ScanGeneration:
         )
         for number in cases.progress():
             edits = self._make(number)
-            cases.make_way()
-            with staged(cases.path(number)) as draft:
+            with cases.writing(number) as draft:
                 for state, edit in edits.items():
                     write_scan(draft / state / "image.nii.gz", draft / state / "labels.nii.gz", edit.scan)
                 last = list(edits.values())[-1]

@@ -103,9 +103,7 @@ class CbctTraining:
             training, validation = (
                 self._prepare(self.data.split[part] if needed else [], Path(cache)) for part in ("train", "val")
             )
-            run.begin(
-                files, split=self.data.split if needed else None, seed=run.seed, sampling_steps=self.sampling_steps
-            )
+            run.begin(files, split=self.data.split if needed else None, sampling_steps=self.sampling_steps)
             figures = self.stage.train(
                 run,
                 self._source(training, self.bank.training_numbers),

@@ -38,6 +38,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--model": {"metavar": "DIR", "help": "a folder that train wrote (default: the shipped weights)"},
     "--device": {"help": "cpu or cuda (default: the best there is)"},
     "--overwrite": {"action": "store_true", "help": "replace an earlier result"},
+    "--studies": {"metavar": "DIR", "required": True, "help": "the folder of cases"},
+    "--host": {"help": "default 127.0.0.1; the server has no login"},
+    "--port": {"type": int, "help": "default 8000"},
+    "bundle": {"metavar": "BUNDLE", "help": "dental_pair_generator (or pairs), cbct_tooth_editor (or cbct)"},
     "path": {"metavar": "PATH", "help": "a dentition or a pair"},
     "image": {"metavar": "IMAGE", "help": "NIfTI, MHA, NRRD or DICOM"},
     "dataset": {"metavar": "DATASET", "nargs": "?", "default": None, "help": "your cases (default: simulated ones)"},
@@ -74,6 +78,8 @@ COMMANDS = {
     ),
     "cbct check": ("check_cbct", "list the problems of a data set", CHECKING),
     "cbct train": ("train_cbct", "train the CBCT editor", TRAINING),
+    "export": ("export_bundle", "write a bundle that stands alone", "bundle -o --model --overwrite"),
+    "label-server": ("serve_label_app", "start MONAI Label with the CBCT editor", "--studies --host --port"),
 }
 
 

@@ -26,11 +26,14 @@ def main(argv: list[str] | None = None) -> int:
     except (InputError, DivergedError, OSError) as error:
         print(f"teeth-ops: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("teeth-ops: the input needs more memory than this machine has free", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     if isinstance(result, dict):
         print(json.dumps(result, indent=2) if as_json else _table(result))
-    else:
+    elif result:
         written = result if job == "demo" else [arguments["output"] if isinstance(result, list) else result]
         print(*(f"Wrote {path}" for path in written), sep="\n")
     return 0

@@ -1,6 +1,7 @@
 """One pair as an `.npz` file, in the layout that tooth arrangement networks read."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from teeth_ops.anatomy.dentition import Dentition, Pair
 from teeth_ops.anatomy.numbering import ARRAY_ORDER
 from teeth_ops.errors import InputError
-from teeth_ops.io.meshes import as_tooth
+from teeth_ops.io.meshes import MAX_BYTES, as_tooth
 
 
 def write_arrays(path: Path, pre: Dentition, post: Dentition) -> None:
@@ -29,9 +30,12 @@ def write_arrays(path: Path, pre: Dentition, post: Dentition) -> None:
 def read_arrays(path: Path) -> Pair:
     try:
         with np.load(path) as stored:
-            arrays = dict(stored)
-    except (ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+            size = sum(entry.file_size for entry in stored.zip.infolist())
+            arrays = dict(stored) if size <= MAX_BYTES else None
+    except (ValueError, EOFError, TypeError, MemoryError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: expected an .npz file of plain arrays ({error})") from None
+    if arrays is None:
+        raise InputError(f"{path}: expected at most {MAX_BYTES // 10**6} MB of arrays, found {size // 10**6} MB")
     states = []
     for name, mask_name in (("before_pts", "before_mask"), ("after_pts", "mask")):
         points, mask = arrays.get(name), arrays.get(mask_name, arrays.get("mask"))

@@ -1,13 +1,14 @@
 """A folder of numbered cases that is filled one whole case at a time, and so can be resumed or shared out."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from teeth_ops.io.files import PathLike, claim, read_json, remove
+from teeth_ops.io.files import PathLike, claim, read_json, remove, staged
 
 MAX_CASES = 1_000_000
 
@@ -56,7 +57,10 @@ class CaseSet:
     def progress(self) -> Iterable[int]:
         return tqdm(self.todo, "generating", unit="case", mininterval=1, delay=2, disable=not self.first)
 
-    def make_way(self) -> None:
-        """Remove the earlier set. Call it once a new case is in hand, so that a refused job costs nothing."""
-        while self.replaced:
-            remove(self.replaced.pop())
+    @contextmanager
+    def writing(self, number: int) -> Iterator[Path]:
+        """A folder to write a case in. An earlier set goes only once a new case is whole."""
+        with staged(self.path(number)) as draft:
+            yield draft
+            while self.replaced:
+                remove(self.replaced.pop())

@@ -29,21 +29,31 @@ def _read_obj(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.array(vertices).reshape(-1, 3), np.array(faces, int).reshape(-1, 3)
 
 
+def _read_ply(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Open3D would return the start of a file that is cut short."""
+    from trimesh.exchange.ply import load_ply
+    from trimesh.geometry import triangulate_quads
+
+    with path.open("rb") as file:
+        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    faces = mesh.get("faces")
+    return np.array(mesh["vertices"], float), np.empty((0, 3), int) if faces is None else triangulate_quads(faces)
+
+
+def _read_stl(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
+        mesh = o3d.io.read_triangle_mesh(str(path)).remove_duplicated_vertices()  # STL stores every corner anew.
+    return np.array(mesh.vertices), np.array(mesh.triangles)
+
+
 def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """(V, 3) vertices and (F, 3) triangles; a point cloud has no triangles."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path}: expected a mesh of at most {MAX_BYTES // 10**6} MB, found {size // 10**6} MB")
     try:
-        if path.suffix.lower() == ".obj":
-            vertices, faces = _read_obj(path)
-        else:
-            with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
-                mesh = o3d.io.read_triangle_mesh(str(path))
-            if path.suffix.lower() == ".stl":  # STL stores every triangle's corners anew.
-                mesh.remove_duplicated_vertices()
-            vertices, faces = np.array(mesh.vertices), np.array(mesh.triangles)
-    except (ValueError, RuntimeError, IndexError, MemoryError):
-        raise InputError(f"{path}: expected a mesh, found a damaged file") from None
+        vertices, faces = {".obj": _read_obj, ".ply": _read_ply, ".stl": _read_stl}[path.suffix.lower()](path)
+    except (ValueError, RuntimeError, LookupError, MemoryError):
+        raise InputError(f"{path}: expected a mesh, found an empty or damaged file") from None
     if not len(vertices) or faces.max(initial=0) >= len(vertices):
         raise InputError(f"{path}: expected a mesh, found an empty or damaged file")
     if not np.isfinite(vertices).all():
@@ -74,6 +84,7 @@ def as_tooth(vertices: np.ndarray, faces: np.ndarray | None, source: str) -> Too
 
 
 def write_mesh(path: Path, tooth: Tooth) -> None:
-    mesh = tooth.mesh().compute_triangle_normals() if path.suffix == ".stl" else tooth.mesh()
-    if not o3d.io.write_triangle_mesh(str(path), mesh):
-        raise OSError(f"{path}: could not be written")
+    """As binary PLY or STL. Open3D's writers report success on a full disk."""
+    from trimesh import Trimesh
+
+    path.write_bytes(Trimesh(tooth.vertices, tooth.faces, process=False).export(file_type=path.suffix[1:].lower()))

@@ -64,14 +64,14 @@ class ModelFolder:
         )
         self.note(parts=self._so_far()["parts"] | {name: part.sizes})
 
-    def _sizes(self, name: str) -> dict[str, Any]:
+    def sizes(self, name: str) -> dict[str, Any]:
         parts = self.description()["parts"]
-        if name not in parts:
+        if not self.has(name):
             raise InputError(f"{self.path}: expected a fully trained model, found no {name}.pt; train the other stages")
         return parts[name]
 
     def load_into(self, name: str, part: Sized) -> None:
-        stored = self._sizes(name)
+        stored = self.sizes(name)
         differing = [
             f"{key} {value} against {stored.get(key)}" for key, value in part.sizes.items() if stored.get(key) != value
         ]
@@ -88,7 +88,7 @@ class ModelFolder:
     def load(self, name: str, kind: type[Part]) -> Part:
         """Build a part at its stored sizes, ready for inference."""
         try:
-            part = kind(**self._sizes(name))
+            part = kind(**self.sizes(name))
         except TypeError as error:
             raise InputError(f"{self.path}: model.json does not describe a {kind.__name__} ({error})") from None
         self.load_into(name, part)

@@ -9,6 +9,9 @@ PAIRS, CBCT = "dental_pair_generator", "cbct_tooth_editor"
 
 
 def bundle_root(bundle: str) -> Path:
+    package = Path(__file__).parents[1]
+    if package.name == "scripts":  # This is an exported bundle's copy of the code.
+        return package.parent
     return Path(str(files("teeth_ops.bundles"))) / bundle
 
 

@@ -20,8 +20,7 @@ from teeth_ops.io.files import PathLike, existing, staged
 
 NIFTI = (".nii.gz", ".nii")
 SUFFIXES = (*NIFTI, ".mha", ".mhd", ".seg.nrrd", ".nrrd")
-MAX_VOXELS = 1200**3
-UNEVEN = "ITK_non_uniform_sampling_deviation"
+MAX_VOXELS = 1024**3
 SPACINGS = (0.02, 3.0)  # mm
 
 
@@ -56,11 +55,23 @@ def _read_nifti(path: Path) -> Volume:
     )
 
 
+def _header(file: str) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(file)
+    reader.ReadImageInformation()
+    return reader
+
+
 def _dicom_series(folder: Path) -> list[str]:
     series = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
     if len(series) != 1:
         raise InputError(f"{folder}: expected a folder with one DICOM series, found {len(series)}")
-    return list(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0]))
+    files = list(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0]))
+    # ITK would space the slices evenly, whatever is missing between them.
+    steps = np.linalg.norm(np.diff([_header(file).GetOrigin() for file in files], axis=0), axis=1)
+    if len(steps) and np.ptp(steps) > 0.25 * np.median(steps):
+        raise InputError(f"{folder}: expected evenly spaced slices, found some missing or doubled")
+    return files
 
 
 @contextmanager
@@ -81,17 +92,12 @@ def read_layers(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:
     """(X, Y, Z, layers) values, their grid and the header, of anything that ITK reads."""
     with _reading(path):
         files = _dicom_series(path) if path.is_dir() else [str(path)]
-        header = sitk.ImageFileReader()
-        header.SetFileName(files[0])
-        header.ReadImageInformation()
+        header = _header(files[0])
         shape = _check_shape(path, header.GetSize() if len(files) == 1 else (*header.GetSize()[:2], len(files)))
         image = sitk.ReadImage(files if len(files) > 1 else files[0])
     affine, sides = np.eye(4), image.GetDimension()
     affine[:3, :3] = np.reshape(image.GetDirection(), (sides, sides))[:3, :3] * image.GetSpacing()[:3]
     affine[:3, 3] = image.GetOrigin()[:3]
-    # ITK spaces the slices of a series evenly, whatever is missing between them.
-    if image.HasMetaDataKey(UNEVEN) and float(image.GetMetaData(UNEVEN)) > 0.25 * image.GetSpacing()[2]:
-        raise InputError(f"{path}: expected evenly spaced slices, found some missing or doubled")
     values = sitk.GetArrayFromImage(image).reshape(*shape[::-1], -1).transpose(2, 1, 0, 3)
     fields = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
     return values, Grid(np.diag([-1.0, -1, 1, 1]) @ affine, shape), fields

@@ -7,7 +7,7 @@ from monai.networks.layers.vector_quantizer import EMAQuantizer
 from torch import Tensor, nn
 
 from teeth_ops.networks.point_voxel import SCALE, PointVoxel, SlotLinear, grid_to_teeth, mlp, teeth_to_grid, tooth_cells
-from teeth_ops.networks.sized import Sized
+from teeth_ops.networks.sized import Exportable
 from teeth_ops.networks.unet import UNet
 
 
@@ -18,10 +18,10 @@ class Codebook(EMAQuantizer):
         flat, codes = inputs.detach().movedim(1, -1).reshape(-1, self.embedding_dim), self.embedding.weight
         table = torch.addmm(codes.square().sum(1), flat, codes.T, alpha=-2)
         index = table.min(1, keepdim=True).indices
-        return flat, table.zero_().scatter_(1, index, 1.0), index.reshape(len(inputs), *inputs.shape[2:])
+        return flat, table.zero_().scatter_(1, index, 1.0), index.reshape(inputs.shape[0], *inputs.shape[2:])
 
 
-class ToothAutoencoder(Sized):
+class ToothAutoencoder(Exportable):
     """Points → r³ voxels a tooth → 3D U-Net → quantised latent → 3D U-Net → points and a presence mask.
 
     With `modes` > 0 the points are in correspondence, and the point head mixes that many of each tooth's principal
@@ -85,8 +85,10 @@ class ToothAutoencoder(Sized):
         voxels = self.point_voxel(points, mask, self.anchors, tooth_cells(points, self.r), 32 * self.r**3)
         latent = self.encoder(teeth_to_grid(voxels, self.grid, self.r))
         if self.modes:
-            direct = self.encoder_bypass(voxels.reshape(len(voxels), 32, -1))
-            latent = 0.3 * latent + teeth_to_grid(direct.reshape(len(voxels), voxels.shape[1], -1), self.grid, self.r)
+            direct = self.encoder_bypass(voxels.reshape(voxels.shape[0], 32, -1))
+            latent = 0.3 * latent + teeth_to_grid(
+                direct.reshape(voxels.shape[0], voxels.shape[1], -1), self.grid, self.r
+            )
         return self.standardise(latent.float())
 
     def decode(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -103,3 +105,6 @@ class ToothAutoencoder(Sized):
 
     def forward(self, points: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return self.decode(self.encode(points, mask))
+
+    def example(self) -> tuple[Tensor, ...]:
+        return self.anchors.cpu() + 0.005 * torch.randn(2, *self.anchors.shape), torch.rand(2, 32) < 0.9

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from teeth_ops.networks.point_voxel import teeth_to_grid
 from teeth_ops.networks.scheduler import StridedScheduler
-from teeth_ops.networks.sized import Sized
+from teeth_ops.networks.sized import Exportable
 from teeth_ops.networks.unet import Conditioning, UNet
 
 # When fine-tuning, the stored Gaussian counts as this many cases.
@@ -16,7 +17,7 @@ PRIOR_CASES = 200
 ROUNDS = 25
 
 
-class LatentDenoiser(Sized):
+class LatentDenoiser(Exportable):
     """A 3D U-Net on the latent grid, with a cosine noise schedule.
 
     With `rank` = 0 it predicts the noise, as in the paper. Otherwise it predicts the velocity, and only what a
@@ -50,7 +51,7 @@ class LatentDenoiser(Sized):
         nn.init.zeros_(self.unet.leave.bias)  # type: ignore[arg-type]
 
     def _design(self, mask: Tensor) -> Tensor:
-        return torch.cat([torch.ones_like(mask[:, :1]), mask & self.told_presence], dim=1).float()
+        return F.pad(mask.float() * float(self.told_presence), (1, 0), value=1.0)
 
     def _voxels(self, mask: Tensor) -> Tensor:
         """(B, 32) teeth → (B, C·X·Y·Z): the latent values that are theirs."""
@@ -115,10 +116,12 @@ class LatentDenoiser(Sized):
         a, b = (gain[:, -1:] * offsets + (along * (gain[:, :-1] - gain[:, -1:])) @ self.directions.T for gain in gains)
         return a.reshape(noisy.shape), b.reshape(noisy.shape)
 
-    def forward(self, noisy: Tensor, timesteps: Tensor, mask: Tensor) -> Tensor:
-        """(B, C, X, Y, Z) latents, (B,) time steps and the (B, 32) teeth to draw."""
-        embedding = self.conditioning(timesteps, mask & self.told_presence)
-        place = self.place.expand(len(noisy), -1, -1, -1, -1)
+    def forward(self, noisy: Tensor, timesteps: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        """(B, C, X, Y, Z) latents, (B,) time steps and the (B, 32) teeth to draw. By default, all at the start."""
+        timesteps = self.scheduler.first(noisy) if timesteps is None else timesteps
+        mask = noisy.new_ones(noisy.shape[0], 32, dtype=torch.bool) if mask is None else mask
+        embedding = self.conditioning(timesteps, self._design(mask)[:, 1:])
+        place = self.place.expand(noisy.shape[0], -1, -1, -1, -1)
         if not self.rank:
             return self.unet(torch.cat([noisy, place], dim=1), embedding)
         with torch.autocast(noisy.device.type, enabled=False):
@@ -127,3 +130,6 @@ class LatentDenoiser(Sized):
         return self.scheduler.target(clean, noise, timesteps) + self.unet(
             torch.cat([noise, offset, place], dim=1), embedding
         )
+
+    def example(self) -> tuple[Tensor, ...]:
+        return torch.randn(2, *self.shape), torch.randint(1000, (2,)), torch.rand(2, 32) < 0.9

@@ -40,7 +40,7 @@ def grid_to_teeth(volume: Tensor, grid: Sequence[int], r: int) -> Tensor:
     """(B, C, 2r, 2r, 8r) → (B, 32, r³·C)."""
     a, b, c = grid
     blocks = volume.permute(0, 2, 3, 4, 1).reshape(-1, a, r, b, r, c, r, volume.shape[1])
-    return blocks.permute(0, 1, 3, 5, 2, 4, 6, 7).reshape(len(volume), 32, -1)
+    return blocks.permute(0, 1, 3, 5, 2, 4, 6, 7).reshape(volume.shape[0], 32, -1)
 
 
 class PointVoxel(nn.Module):

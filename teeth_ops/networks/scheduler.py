@@ -14,6 +14,10 @@ class StridedScheduler(DDPMScheduler):
     `prediction_type` is "epsilon", "sample" or "v_prediction".
     """
 
+    def first(self, noisy: Tensor) -> Tensor:
+        """The (B,) time steps at which sampling starts."""
+        return torch.full((len(noisy),), self.num_train_timesteps - 1, device=noisy.device)
+
     def levels(self, timesteps: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
         """The signal's and the noise's factor at (B,) `timesteps`, shaped to multiply `like`."""
         kept = self.alphas_cumprod.to(like.device)[timesteps].reshape(-1, *[1] * (like.ndim - 1))

@@ -1,8 +1,11 @@
 """The base of everything that a model folder stores."""
 
+import inspect
+import warnings
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 
 class Sized(nn.Module):
@@ -15,3 +18,22 @@ class Sized(nn.Module):
             for name, value in arguments.items()
             if name not in ("self", "__class__")
         }
+
+
+class Exportable(Sized):
+    """A network that `torch.jit.script`, and so MONAI's `ckpt_export`, takes by tracing it with all its inputs."""
+
+    def example(self) -> tuple[Tensor, ...]:
+        """Random inputs of `forward`, for two cases."""
+        raise NotImplementedError
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        inputs = tuple(value.to(next(self.parameters()).device) for value in self.example())
+        with warnings.catch_warnings(category=torch.jit.TracerWarning, action="ignore"):  # of sizes that are constant
+            traced = torch.jit.trace(self.eval(), inputs, check_trace=False)
+        # A traced module can be scripted only as the part of another, which passes its inputs on.
+        shell, graph = nn.Module(), torch.fx.Graph()
+        shell.traced = traced
+        names = inspect.signature(self.forward).parameters
+        graph.output(graph.call_module("traced", tuple(map(graph.placeholder, names))))
+        return torch.fx.GraphModule(shell, graph)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from teeth_ops.networks.point_voxel import SCALE, SHAPE_SPREAD, PointVoxel, SlotLinear, arch_cells, mlp, tooth_cells
-from teeth_ops.networks.sized import Sized
+from teeth_ops.networks.sized import Exportable
 
 
 def rotation_from_6d(vectors: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class ConditionedBlock(nn.Module):
         return tokens + self.feed(tokens)
 
 
-class StyleTransformer(Sized):
+class StyleTransformer(Exportable):
     """One token a tooth; returns each tooth's rotation and translation.
 
     With `guided`, the points are in correspondence, each token also knows its own target tooth's size and place, and
@@ -127,7 +127,7 @@ class StyleTransformer(Sized):
             codes = codes + self.style_bypass(((offsets - place) / SHAPE_SPREAD + 0.3 * place).flatten(2))
         return codes
 
-    def forward(
+    def motions(
         self, codes: Tensor, style_mask: Tensor, target: Tensor, mask: Tensor, bite: Tensor
     ) -> tuple[Tensor, Tensor]:
         """→ (B, 32, 3, 3) rotations and (B, 32, 3) shifts of `target`. `bite` is (B, 3) mm, NaN where free."""
@@ -148,3 +148,13 @@ class StyleTransformer(Sized):
                 motion = motion + self.motion_bypass(codes.float() * masks[..., :1])
             rest = motion.new_tensor([1, 0, 0, 0, 1, 0])
             return rotation_from_6d(rest + 0.2 * motion[..., 3:]), motion[..., :3] / SCALE
+
+    def forward(
+        self, style: Tensor, style_mask: Tensor, target: Tensor, mask: Tensor, bite: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`motions` for a style that is given as (B, 32, N, 3) points."""
+        return self.motions(self.style_codes(style, style_mask), style_mask, target, mask, bite)
+
+    def example(self) -> tuple[Tensor, ...]:
+        style, target = self.anchors.cpu() + 0.005 * torch.randn(2, 2, *self.anchors.shape)
+        return style, torch.rand(2, 32) < 0.9, target, torch.rand(2, 32) < 0.9, 3 + torch.randn(2, 3)

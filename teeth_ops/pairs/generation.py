@@ -56,8 +56,7 @@ class PairGeneration:
         first: dict[int, GeneratedPair] = {}
         for number in cases.progress():
             pair = self._make(number)
-            cases.make_way()
-            with staged(cases.path(number)) as draft:
+            with cases.writing(number) as draft:
                 write_pair(draft, pair.pre, pair.post, self.format)
                 write_json(draft / "case.json", job | self._record(number, pair))
             if number < PREVIEWED:

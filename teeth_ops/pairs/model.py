@@ -86,7 +86,7 @@ class PairModel:
     def motions(self, points: Tensor, mask: Tensor, style: Style) -> dict[int, np.ndarray]:
         """Stage II: the 4×4 motion of each tooth of an aligned dentition, given as `points` gives it."""
         bite = torch.tensor([style.bite], dtype=torch.float32, device=self.device)
-        moved = self.transformer(style.codes[None], style.mask[None], points, mask, bite)
+        moved = self.transformer.motions(style.codes[None], style.mask[None], points, mask, bite)
         centres, rotation, shift = (value[0].cpu().double().numpy() for value in (points.mean(2), *moved))
         u, _, vt = np.linalg.svd(rotation)  # exactly rigid in double precision
         matrices = rigid.about(SCALE * centres, u @ vt, SCALE * shift)

@@ -95,8 +95,7 @@ class StyleTransfer(Objective):
         self.turn_weight = turn_weight
 
     def _move(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        codes = self.network.style_codes(batch["style"], batch["style_mask"])
-        rotation, shift = self.network(codes, batch["style_mask"], batch["post"], batch["mask"], batch["bite"])
+        rotation, shift = self.network(*(batch[key] for key in ("style", "style_mask", "post", "mask", "bite")))
         with torch.autocast(rotation.device.type, enabled=False):
             return move_teeth(batch["post"], rotation, shift), batch["post_normals"].float() @ rotation.detach().mT
 

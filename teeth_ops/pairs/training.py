@@ -56,7 +56,7 @@ class PairTraining:
     stages: list[Stage]
     only: str | None = None
     borrowed_styles: float = 0.9
-    sampling_steps: int = 20
+    sampling_steps: int = 30
     template_cases: int = 600
 
     def run(self) -> Path:
@@ -79,7 +79,7 @@ class PairTraining:
             if self.only == "style":
                 raise InputError("expected cases with both states to train the style stage on, found none")
             names = [name for name in names if name != "style"]
-        run.begin(files, split=self.data.split, seed=run.seed, sampling_steps=self.sampling_steps)
+        run.begin(files, split=self.data.split, sampling_steps=self.sampling_steps)
         self._save(*(set(kept) - set(replaced)), "templates")
         if "style" not in names and self.only is None and run.init:
             self._save("style", "sampler")

@@ -17,7 +17,8 @@ from teeth_ops.io.shipped import model_path
 class Run:
     """Where a run writes, what it starts from and where it computes. Making one seeds the networks made after it.
 
-    `minutes` replaces the stages' step counts by a total time. Under `torchrun` it joins the process group.
+    `minutes` replaces the stages' step counts by a total time. `preset` is only recorded. Under `torchrun` it
+    joins the process group.
     """
 
     def __init__(
@@ -31,10 +32,12 @@ class Run:
         minutes: float | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        preset: str = "laptop",
     ) -> None:
         self.output = ModelFolder(str(output_dir), bundle)
         self.shipped = ModelFolder(model_path(None, bundle), bundle)
         self.init = None if init is None else ModelFolder(model_path(init, bundle), bundle)
+        self.preset = preset
         self.seed, self.device = options.whole(seed, "seed"), options.device(device)
         self.minutes = None if minutes is None else options.positive(minutes, "minutes")
         self.resume, self.overwrite = options.flag(resume, "resume"), options.flag(overwrite, "overwrite")
@@ -67,6 +70,7 @@ class Run:
 
     def begin(self, files: list[Path], **facts: Any) -> None:
         """Clear what an earlier run left, and record `facts`. A resumed run must have the same facts."""
+        facts |= {"seed": self.seed, "preset": self.preset}
         if self.resume and (self.output.path / "model.json").exists():
             stored = self.output.description()
             if differing := [key for key, value in facts.items() if stored.get(key) != value]:
@@ -81,3 +85,13 @@ class Run:
     def wait(self) -> None:
         if self.world > 1:
             dist.barrier()
+
+    def check_in_step(self, network: torch.nn.Module) -> None:
+        """Only the first process's weights are written, so the others must have ended with the same."""
+        for name, weights in network.named_parameters() if self.world > 1 else []:
+            first = weights.detach().clone()
+            dist.broadcast(first, 0)
+            if not torch.allclose(first, weights, atol=1e-6):
+                raise RuntimeError(f"process {self.rank} ended with other weights than the first: {name}")
+        for statistics in network.buffers() if self.world > 1 else []:  # Each has seen its own last batch.
+            dist.broadcast(statistics, 0)

@@ -61,6 +61,7 @@ class Stage:
         figures = self._watch(run, trainer, validation) if run.writes else self._fit(trainer)
         self.objective.network.load_state_dict(trainer.averaged.network.state_dict())
         self.objective.eval()
+        run.check_in_step(self.objective.network)
         return figures
 
     def _trainer(self, run: Run, cases: int, shares: float) -> ObjectiveTrainer:

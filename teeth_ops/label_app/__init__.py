@@ -1,0 +1,1 @@
+"""The CBCT editor as a MONAI Label app."""

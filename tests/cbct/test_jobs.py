@@ -1,0 +1,99 @@
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+from monai.transforms import LoadImaged
+from support import dice, scan_set
+
+import teeth_ops
+from teeth_ops import InputError
+from teeth_ops.bundle import run_job
+from teeth_ops.cbct.augmentation import RandEditTeethd
+from teeth_ops.cbct.scan import read_scan
+from teeth_ops.cbct.training import ScanData
+from teeth_ops.io.arrays import write_arrays
+from teeth_ops.io.shipped import CBCT
+
+
+def test_an_input_is_never_overwritten(scan_files):
+    with pytest.raises(InputError, match="an input"):
+        teeth_ops.edit_cbct(*scan_files, scan_files[0].parent, remove=11, overwrite=True)
+
+
+def test_a_mask_gives_the_tooths_shape(tmp_path, phantom, scan, scan_files):
+    mask = phantom.draw(scan.grid, [36]).labels == 36
+    nib.save(nib.Nifti1Image(mask.astype(np.uint8), scan.grid.affine), tmp_path / "mask.nii")
+    out = teeth_ops.edit_cbct(*scan_files, tmp_path / "out", add=36, mask=tmp_path / "mask.nii")
+    assert dice(np.asarray(nib.load(out / "labels.nii.gz").dataobj) == 36, mask) > 0.98
+    assert json.loads((out / "edit.json").read_text())["added"]["36"]["shape"] == "mask"
+
+
+def test_adapting_changes_the_edit_and_not_the_model(tmp_path, scan_files, editor):
+    before = editor.folder.provenance()
+    plain, adapted = (
+        run_job(
+            CBCT,
+            "inference",
+            image=scan_files[0],
+            labels=scan_files[1],
+            add=36,
+            output_dir=tmp_path / str(adapt),
+            adapt=adapt,
+            **{"adaptation#stage#steps": 2},
+        )
+        for adapt in (False, True)
+    )
+    assert (plain / "image.nii.gz").read_bytes() != (adapted / "image.nii.gz").read_bytes()
+    assert editor.folder.provenance() == before
+
+
+def test_a_pair_becomes_one_patients_two_scans(tmp_path, pair):
+    write_arrays(tmp_path / "pair.npz", pair.pre, pair.post.without([14]))
+    missing = [fdi for fdi in pair.pre.numbers if fdi not in (14, 21, 46)]
+    (case,) = run_job(
+        CBCT, "generate", output_dir=tmp_path / "out", dentition=tmp_path / "pair.npz", missing=missing, spacing=0.8
+    )
+    pre, post = (
+        read_scan(case / state / "image.nii.gz", case / state / "labels.nii.gz", "fdi") for state in ("pre", "post")
+    )
+    assert (sorted(pre.teeth), sorted(post.teeth)) == ([14, 21, 46], [21, 46])
+    assert len(pre.teeth[46]) == pytest.approx(len(post.teeth[46]), rel=0.05)
+    assert np.median(pre.image[pre.labels == 46]) > 1000
+
+
+def test_augmenting_writes_nnunets_layout_and_ties_copies_to_their_source(tmp_path, scan, scan_files):
+    source, out = scan_set(tmp_path / "set", scan_files, "abc"), tmp_path / "out"
+    run_job(CBCT, "augment", dataset_dir=source, output_dir=out, most=1)
+    description, (split,) = (json.loads((out / name).read_text()) for name in ("dataset.json", "splits_final.json"))
+    assert description["numTraining"] == 5 and sorted(description["labels"].values()) == list(range(48))
+    assert len(split["val"]) == 1 and set(description["sources"].values()) == set("abc") - set(split["val"])
+    assert ScanData(out).split["val"] == split["val"]
+    copy = next(iter(description["sources"]))
+    image = out / "imagesTr" / f"{copy}_0000.nii.gz"
+    made, record = (
+        read_scan(image, out / "labelsTr" / f"{copy}.nii.gz"),
+        json.loads((out / "records" / f"{copy}.json").read_text()),
+    )
+    assert sorted(made.teeth) == record["teeth"] != sorted(scan.teeth)
+
+    finished = image.read_bytes()  # A run that was killed in this case ends the same.
+    for file in (
+        image,
+        out / "dataset.json",
+        out / "records" / f"{copy}.json",
+        out / "records" / f"{record['source']}.json",
+    ):
+        file.unlink()
+    run_job(CBCT, "augment", dataset_dir=source, output_dir=out, most=1)
+    assert image.read_bytes() == finished
+
+
+def test_the_random_transform_edits_image_and_labels_together(scan_files):
+    case = LoadImaged(["image", "label"], ensure_channel_first=True)(
+        dict(zip(("image", "label"), scan_files, strict=True))
+    )
+    made = RandEditTeethd(prob=1, most=1).set_random_state(0)(case)
+    removed = (case["label"] > 10) & (made["label"] < 10)
+    assert removed.sum() > 500 and made["image"][removed].mean() < 0.6 * case["image"][removed].mean()
+    assert np.array_equal(made["image"].affine, case["image"].affine)

@@ -1,0 +1,69 @@
+"""Small constructions that several tests share."""
+
+import shutil
+
+import numpy as np
+import open3d as o3d
+import torch
+from scipy.spatial.transform import Rotation
+
+from teeth_ops.anatomy import rigid, star
+from teeth_ops.anatomy.dentition import Tooth
+
+TINY_PAIRS = {
+    **{f"train#{stage}#steps": 4 for stage in ("autoencoder", "diffusion", "style")},
+    **{f"train#{stage}#batch_size": 2 for stage in ("autoencoder", "diffusion", "style")},
+    "val_interval": 2,
+}
+TINY_CBCT = {
+    "size": [16, 16, 24],
+    "spacing": 1.2,
+    "network_def#channels": [8, 16],
+    "train#diffusion#steps": 4,
+    "train#diffusion#val_batches": 1,
+    "val_interval": 2,
+}
+
+
+def random_pose(seed):
+    rng = np.random.default_rng(seed)
+    return rigid.about(np.zeros(3), Rotation.random(rng=rng).as_matrix(), rng.normal(0, 50, 3))
+
+
+def ball(centre, radii=3.0):
+    points = star.sphere(1200)
+    return Tooth(points * radii + centre, star.wrap(points))
+
+
+def remeshed(tooth, triangles):
+    mesh = tooth.mesh().subdivide_midpoint().simplify_quadric_decimation(triangles).remove_unreferenced_vertices()
+    return Tooth(np.array(mesh.vertices), np.array(mesh.triangles))
+
+
+def write_obj(path, tooth):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = [f"v {x} {y} {z}" for x, y, z in tooth.vertices] + [f"f {a} {b} {c}" for a, b, c in tooth.faces + 1]
+    path.write_text("\n".join(lines))
+
+
+def signed_distances(tooth, points):
+    scene = o3d.t.geometry.RaycastingScene()
+    scene.add_triangles(o3d.t.geometry.TriangleMesh.from_legacy(tooth.mesh()))
+    return scene.compute_signed_distance(o3d.core.Tensor(points.astype(np.float32)), nsamples=3).numpy()
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def same_weights(a, b):
+    first, second = torch.load(a), torch.load(b)
+    return all(torch.equal(first[key].double(), second[key].double()) for key in first)
+
+
+def scan_set(folder, files, names=("a", "b"), images="imagesTr", labels="labelsTr", suffix="_0000"):
+    for name in names:
+        for file, target in zip(files, (f"{images}/{name}{suffix}.nii.gz", f"{labels}/{name}.nii.gz"), strict=True):
+            (folder / target).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder / target)
+    return folder

@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from monai.bundle import ckpt_export
+from support import TINY_CBCT, scan_set
+
+import teeth_ops
+from teeth_ops import export
+from teeth_ops.bundle import read_config
+from teeth_ops.io.shipped import CBCT, PAIRS, bundle_root
+
+# The unpacked bundle's jobs, in one process in which our package cannot be imported.
+ALONE = """
+import json, sys
+sys.modules["teeth_ops"] = None
+from monai import bundle
+name, schema, inference, training = json.loads(sys.argv[1])
+meta = {"meta_file": "configs/metadata.json"}
+bundle.verify_metadata(filepath=schema, **meta)
+bundle.verify_net_in_out("network_def", config_file="configs/inference.json", **meta)
+bundle.run("inference", config_file="configs/inference.json", **inference)
+bundle.run("training", config_file="configs/train.json", **training)
+print(type(bundle.load(name, bundle_dir="..", device="cpu")).__module__)
+"""
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", [PAIRS, CBCT])
+def test_the_zip_works_without_our_package(tmp_path, real_data, pair_set, scan_files, name):
+    teeth_ops.export_bundle(name, tmp_path)
+    zipfile.ZipFile(tmp_path / f"{name}.zip").extractall(tmp_path / "unpacked")
+    root = tmp_path / "unpacked" / name
+    inference = {} if name == PAIRS else {"image": str(scan_files[0]), "labels": str(scan_files[1]), "add": 36}
+    data = pair_set if name == PAIRS else scan_set(tmp_path / "set", scan_files, "a")
+    training = {"dataset_dir": str(data), "init": "shipped", "minutes": 0.02}
+    jobs = json.dumps([name, str(real_data / "monai" / "meta_schema_20240725.json"), inference, training])
+    done = subprocess.run([sys.executable, "-c", ALONE, jobs], cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.stdout.splitlines()[-1].startswith("scripts.networks")
+    assert all(
+        (root / file).exists() for file in ("LICENSE", "docs/README.md", "docs/data_license.txt", "runs/train/model.pt")
+    )
+    assert len(list(root.glob("runs/*/preview.png"))) == 1
+
+
+def test_a_trained_model_exports_with_its_own_sizes_and_card_and_no_case_ids(tmp_path, scan_files, monkeypatch):
+    model = teeth_ops.train_cbct(
+        scan_set(tmp_path / "set", scan_files, ["Zebedee"]), tmp_path / "model", settings=TINY_CBCT
+    )
+    monkeypatch.setattr(export, "LARGEST_FILE", 1_000_000)
+    root = teeth_ops.export_bundle("cbct", tmp_path, model=model)
+    assert json.loads((root / "configs" / "train.json").read_text())["network_def"]["channels"] == [8, 16]
+    assert (
+        "1 train" in (root / "docs" / "README.md").read_text() and "bank.pt" in (root / "large_files.yml").read_text()
+    )
+    assert not any(b"Zebedee" in file.read_bytes() for file in root.rglob("*") if file.is_file())
+
+
+def outputs(network, inputs):
+    with torch.no_grad():
+        result = network(*inputs)
+    return result[:2] if isinstance(result, tuple) else result
+
+
+@pytest.mark.parametrize(
+    ("name", "network_id", "part"),
+    [
+        (PAIRS, "network_def", "model"),
+        (PAIRS, "autoencoder_def", "autoencoder"),
+        (PAIRS, "style_def", "style"),
+        (CBCT, "network_def", "model"),
+    ],
+)
+def test_torchscript_matches_on_other_inputs(tmp_path, name, network_id, part):
+    root = bundle_root(name)
+    files = {
+        "ckpt_file": root / "models" / f"{part}.pt",
+        "config_file": root / "configs" / "inference.json",
+        "filepath": tmp_path / "model.ts",
+    }
+    ckpt_export(network_id, bundle_root=str(root), device="cpu", **{key: str(file) for key, file in files.items()})
+    torch.manual_seed(0)
+    network = read_config(name, "inference", device="cpu").get_parsed_content(network_id)
+    inputs = [value[:1] for value in network.example()]
+    torch.testing.assert_close(
+        outputs(torch.jit.load(tmp_path / "model.ts"), inputs), outputs(network, inputs), atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", [PAIRS, CBCT])
+def test_the_denoisers_match_in_onnx(tmp_path, name):
+    torch.manual_seed(0)
+    network = read_config(name, "inference", device="cpu").get_parsed_content("network_def")
+    torch.onnx.export(network, network.example(), tmp_path / "model.onnx")
+    session, inputs = onnxruntime.InferenceSession(tmp_path / "model.onnx"), network.example()
+    (found,) = session.run(
+        None, {slot.name: value.numpy() for slot, value in zip(session.get_inputs(), inputs, strict=True)}
+    )
+    assert np.abs(found - outputs(network, inputs).numpy()).max() < 1e-4
