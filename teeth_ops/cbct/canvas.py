@@ -64,21 +64,14 @@ class Canvas:
             new += np.sqrt(1 - (1 - share) ** 2) * noise.draw(image.shape, self.rng)
         self._write(box, new, share > 0)
 
-    def add(
-        self,
-        fdi: int,
-        window: Grid,
-        drawn: np.ndarray,
-        mask: np.ndarray,
-        points: np.ndarray,
-        exact: Shape | None = None,
-    ) -> float:
-        """Blend in a tooth that was `drawn` with this soft `mask`, and label it. Returns its volume in mm³."""
-        box = self.grid.box(points, REACH + 1)
+    def add(self, fdi: int, window: Grid, drawn: np.ndarray, shape: Shape) -> float:
+        """Blend in a tooth that was `drawn` in this shape, and label it. Returns its volume in mm³."""
+        box = self.grid.box(shape.points, REACH + 1)
         part, kept = self.grid.cropped(box), occupied(self.scan.anatomy(box))
-        tooth = ((exact.mask(part) if exact else resample(mask, window, part, 1, 0)) > 0.5) & ~kept
+        pieces = ndimage.label((shape.mask(part) > 0.5) & ~kept, np.ones((3, 3, 3)))[0]
+        tooth = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1  # A neighbour may cut a bit off.
         values = resample(drawn, window, part, 3)
-        self._blend(box, tooth, kept, values, ADDED_FADE, points)
+        self._blend(box, tooth, kept, values, ADDED_FADE, shape.points)
         scheme, labels = self.scan.scheme, self.scan.labels[box]
         labels[tooth] = scheme.id_of(fdi)
         if self.ids & {*scheme.pulps, MERGED_PULP}:  # This label map has pulps, so the new tooth needs one.

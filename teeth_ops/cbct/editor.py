@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.inferers import SlidingWindowInferer
-from scipy import ndimage
+from scipy.special import expit
 
 from teeth_ops import options
 from teeth_ops.anatomy import rigid
@@ -17,10 +17,10 @@ from teeth_ops.anatomy.numbering import TeethLike, listed, occlusal_sign, parse_
 from teeth_ops.anatomy.tissues import FIRST_TOOTH, Levels
 from teeth_ops.cbct.canvas import Canvas, occupied
 from teeth_ops.cbct.phantom.bank import DentitionBank
-from teeth_ops.cbct.proposal import Shape
+from teeth_ops.cbct.proposal import Shape, fitted
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites
-from teeth_ops.cbct.window import FINEST, guide, softened, window_around, zone
+from teeth_ops.cbct.window import FINEST, guide, window_around, zone
 from teeth_ops.errors import InputError
 from teeth_ops.io.files import PathLike
 from teeth_ops.io.model_folder import ModelFolder
@@ -141,13 +141,12 @@ class CbctEditor:
     def _add(self, canvas: Canvas, fdi: int, shape: Shape, random: torch.Generator) -> dict[str, Any]:
         window = self._window(canvas, fdi, shape)
         image, anatomy = canvas.read(window)
-        teeth, mask, exact = np.append(np.unique(anatomy), fdi), shape.mask(window), shape.source == "mask"
-        if not exact:  # First where: the network fits the guess to the gap. Then what.
-            _, logits = self._draw(window, image, guide(anatomy, add=mask, exact=False), teeth, 1, random)
-            mask = _like(softened(1 / (1 + np.exp(-logits.clip(-20, 20))), 0.6) * ~occupied(anatomy), mask.sum())
-        drawn, _ = self._draw(window, image, guide(anatomy, add=mask * ~occupied(anatomy)), teeth, self.steps, random)
-        points = rigid.apply(window.affine, np.argwhere(mask >= 0.5 * mask.max()))
-        volume = canvas.add(fdi, window, drawn, mask, points, shape if exact else None)
+        teeth = np.append(np.unique(anatomy), fdi)
+        if shape.source != "mask":  # First where: the network fits the guess to the gap. Then what.
+            _, logits = self._draw(window, image, guide(anatomy, add=shape.mask(window), exact=False), teeth, 1, random)
+            shape = fitted(shape, window, expit(logits))
+        guides = guide(anatomy, add=shape.mask(window) * ~occupied(anatomy))
+        volume = canvas.add(fdi, window, self._draw(window, image, guides, teeth, self.steps, random)[0], shape)
         return {"shape": shape.source, "volume_mm3": round(volume, 1)}
 
     def _redraw(
@@ -177,14 +176,6 @@ class CbctEditor:
         canvas.replace(volume, drawn[0, 0].numpy())
         for fdi in remove:
             canvas.unlabel(fdi, canvas.grid.box(sites.own[fdi], 4))
-
-
-def _like(likelihood: np.ndarray, voxels: float) -> np.ndarray:
-    """A sharp mask in one piece. An unsure network shrinks thin roots, so most of the guess's size is kept."""
-    level = np.clip(np.quantile(likelihood, 1 - 0.95 * voxels / likelihood.size), 0.15, 0.5)
-    pieces = ndimage.label(likelihood > level)[0]
-    main = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1
-    return softened(main, 0.5)
 
 
 def _check_site(canvas: Canvas, fdi: int, shape: Shape, removed: tuple[int, ...]) -> None:

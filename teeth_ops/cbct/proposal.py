@@ -12,12 +12,13 @@ from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.grid import Grid
 from teeth_ops.anatomy.numbering import arch_index, is_upper
-from teeth_ops.cbct.window import long_axis
+from teeth_ops.cbct.window import long_axis, softened
 
 Clouds = Mapping[int, np.ndarray]
 
 # How much of the neighbours' own misfit a tooth shares, at its crown, middle and apex. Crowns touch; roots do not.
 FOLLOWS = np.array([0.9, 0.7, 0.5])[:, None]
+STIFFNESS = 100.0  # damps each step's stretch
 
 
 @dataclass(frozen=True)
@@ -84,3 +85,22 @@ def varied(shape: Shape, fdi: int, rng: np.random.Generator) -> Shape:
     axis = long_axis(shape.points, tooth_axes(fdi)[2])
     change = rigid.turn(rng.normal(0, 0.6, 3)) @ (np.eye(3) + rng.normal(0, 0.015) * np.outer(axis, axis))
     return shape.moved(rigid.about(_marks(shape.points, fdi)[0], change))
+
+
+def fitted(shape: Shape, window: Grid, likelihood: np.ndarray) -> Shape:
+    """The shape moved, turned and stretched onto the network's `likelihood` of the tooth, by Gauss-Newton steps.
+
+    The likelihood itself would be a poor mask: where the network is unsure, roots fuse and lose their tips.
+    """
+    coarse = Grid(window.affine @ np.diag([2, 2, 2, 1]), tuple(side // 2 for side in window.shape))
+    target, points, centre = softened(likelihood[::2, ::2, ::2]), coarse.points(), shape.points.mean(0)
+    for _ in range(4):
+        mask = softened(shape.mask(coarse))
+        slopes = np.stack(np.gradient(mask), axis=-1) @ np.linalg.inv(coarse.affine[:3, :3])
+        edge = np.linalg.norm(slopes, axis=-1) > 0.02
+        levers = np.column_stack([points[edge] - centre, np.ones(edge.sum())])
+        rows = (slopes[edge][:, :, None] * levers[:, None]).reshape(-1, 12)
+        normal = rows.T @ rows + np.diag(np.tile([STIFFNESS] * 3 + [0.1], 3))
+        step = np.linalg.solve(normal, rows.T @ (mask - target)[edge]).reshape(3, 4)
+        shape = shape.moved(rigid.about(centre, np.eye(3) + step[:, :3], step[:, 3]))
+    return shape
