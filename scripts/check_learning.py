@@ -19,17 +19,17 @@ from teeth_ops.io.shipped import CBCT, PAIRS
 from teeth_ops.pictures.scans import grey
 from teeth_ops.pictures.sheet import sheet
 
-GRID = Grid.around(np.array([0, -4.0, 0]), np.eye(3), (32, 32, 16), 2.4)
+GRID = Grid.around(np.array([0, -4.0, 0]), np.eye(3), (24, 24, 12), 3.0)
 COARSE = {
     "network_def#guided": False,
-    "network_def#channels": [64, 64],
+    "network_def#channels": [48, 48],
     "network_def#places": 48,
-    "network_def#spacing": 2.4,
+    "network_def#spacing": 3.0,
     "network_def#size": list(GRID.shape),
-    "train#diffusion#batch_size": 4,
+    "train#diffusion#batch_size": 8,
     "train#diffusion#cpu_amp": False,
     "train#diffusion#objective#bias": 4,
-    "train#diffusion#learning_rate": 0.005,
+    "train#diffusion#learning_rate": 0.0015,
     "val_interval": 500,
 }
 
@@ -69,7 +69,7 @@ def presence_bits(folder: Path, steps: int, picture: Path | None) -> bool:
     bank = run.shipped.load("bank", DentitionBank)
     pool = [
         CoarsePhantom(Phantom(bank.crowns(number % len(bank.training_numbers)), number, opening=2))
-        for number in range(200)
+        for number in range(300)
     ]
 
     def source(rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -126,7 +126,7 @@ def paper_presets(folder: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=("presence", "paper"))
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--keep", type=Path, help="a folder to train in, and to resume from")
     parser.add_argument("--picture", type=Path)
     args = parser.parse_args()

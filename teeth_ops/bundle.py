@@ -1,6 +1,5 @@
 """Runs the bundles' configs, which are the one place where jobs are wired."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -39,8 +38,6 @@ def _literal(value: Any) -> Any:
 
 def run_job(bundle: str, name: str, preset: str = "laptop", **overrides: Any) -> Any:
     """Run the `job` of a bundle's config, and return its result."""
-    # MONAI logs a transform's exception with its input before raising it.
-    logging.getLogger("DataStats").disabled = True
     with input_errors():
         return read_config(bundle, name, preset, **overrides).get_parsed_content("job").run()
 

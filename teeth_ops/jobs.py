@@ -194,10 +194,7 @@ def serve_label_app(studies: PathLike, *, host: str = "127.0.0.1", port: int = 8
 
 def demo(output: PathLike, *, device: str | None = None, overwrite: bool = False) -> list[Path]:
     """Make three pairs, and edit a phantom's scan, with the shipped weights. Returns the previews."""
-    from teeth_ops.cbct.simulated import write_example
-
     folder = Path(output)
     generate_pairs(folder / "pairs", 3, device=device, overwrite=overwrite)
-    image, labels = write_example(folder / "phantom", overwrite)
-    edit_cbct(image, labels, folder / "edited", add=36, remove=14, device=device, overwrite=overwrite)
+    _run(CBCT, "inference", {"output": folder / "edited", "device": device, "overwrite": overwrite})
     return [folder / "pairs" / "preview.png", folder / "edited" / "preview.png"]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from monai.transforms import MapTransform, RandomizableTransform
 from tqdm import tqdm
 
@@ -114,15 +115,19 @@ class ScanAugmentation:
             "seed": self.seed,
             "request": request,
         }
-        self._claim(job, cases)
+        read_scan(cases[0].image, cases[0].labels, self.label_scheme)  # A set that cannot be read costs no earlier one.
+        lock = FileLock(self.folder / ".lock")  # between torchrun's processes
+        with lock:
+            self._claim(job, cases)
         self.job = {key: value for key, value in job.items() if key != "request"}
         for number in tqdm(share(range(len(cases))), "augmenting", unit="scan", delay=2):
             name = cases[number].name
             self._write(
                 cases[number], number, "Ts" if name in parts["test"] else "Tr", self.copies * (name in parts["train"])
             )
-        if all(self._record(case.name).exists() for case in cases):
-            self._describe(parts)
+        with lock:
+            if all(self._record(case.name).exists() for case in cases):
+                self._describe(parts)
         return self.folder
 
     def _record(self, name: str) -> Path:
@@ -139,7 +144,6 @@ class ScanAugmentation:
             options.flag(self.overwrite, "overwrite"),
             [file for case in cases for file in (case.image, case.labels)],
         )
-        read_scan(cases[0].image, cases[0].labels, self.label_scheme)  # A set that cannot be read costs no earlier one.
         for target in targets:
             remove(target)
         write_json(started, job)

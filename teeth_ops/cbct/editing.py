@@ -13,6 +13,7 @@ from teeth_ops.cbct.adaptation import Adaptation
 from teeth_ops.cbct.editor import CbctEditor
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan, read_labels, read_scan, write_scan
+from teeth_ops.cbct.simulated import write_example
 from teeth_ops.cbct.sites import mask_shape
 from teeth_ops.errors import InputError
 from teeth_ops.io.dentitions import read_dentition
@@ -24,7 +25,10 @@ FILES = ("image.nii.gz", "labels.nii.gz", "preview.png", "edit.json")
 
 @dataclass
 class ScanEditing:
-    """`mask` is a label map with the shape of the tooth to add; for several teeth, with their ids."""
+    """`mask` is a label map with the shape of the tooth to add; for several teeth, with their ids.
+
+    With neither `image` nor `labels`, it edits an example phantom.
+    """
 
     editor: CbctEditor
     adaptation: Adaptation
@@ -43,14 +47,17 @@ class ScanEditing:
     def run(self) -> Path:
         """Write the edited scan, and return its folder."""
         add, remove = parse_teeth(self.add, "add"), parse_teeth(self.remove, "remove")
+        folder, overwrite = Path(str(self.output_dir)), options.flag(self.overwrite, "overwrite")
+        if self.image is None and self.labels is None:
+            self.image, self.labels = write_example(folder / "phantom", overwrite)
+            add, remove = (add, remove) if add or remove else ((36,), (14,))
         if self.image is None or self.labels is None:
             raise InputError("expected an image and its labels to edit")
         if not add and not remove:
             raise InputError("expected teeth to add or to remove, found none; pass --add or --remove")
-        folder = Path(str(self.output_dir))
         claim(
             [folder / name for name in FILES],
-            options.flag(self.overwrite, "overwrite"),
+            overwrite,
             [self.image, self.labels, self.mask],
         )
         scan = read_scan(self.image, self.labels, self.label_scheme)

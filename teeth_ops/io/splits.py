@@ -31,10 +31,18 @@ def _read_split(path: Path) -> dict[str, str]:
 def _read_groups(path: Path, cases: list[str]) -> dict[str, str]:
     try:
         text = existing(path).read_text("utf-8-sig")
-        rows = csv.reader(text.splitlines(), csv.Sniffer().sniff(text, ",;\t"))
-    except (UnicodeDecodeError, csv.Error):
-        raise InputError(f"{path}: expected a UTF-8 CSV file with two columns, case and patient") from None
-    groups = {row[0].strip(): row[1].strip() for row in rows if len(row) > 1 and row[1].strip()}
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: expected UTF-8 text; save it as CSV UTF-8") from None
+    rows = [
+        [cell.strip() for cell in row if cell.strip()]
+        for row in csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
+    ]
+    pairs = [(row[0], row[1]) for row in rows if len(row) == 2]
+    if not pairs:
+        raise InputError(f"{path}: expected two columns, case and patient")
+    groups = max(
+        dict(pairs), {case: patient for patient, case in pairs}, key=lambda found: len(found.keys() & set(cases))
+    )
     if unlisted := [case for case in cases if case not in groups]:
         raise InputError(f"{path}: expected a patient for every case, found none for {', '.join(unlisted[:5])}")
     return groups

@@ -35,11 +35,11 @@ class WaveletUNet(Exportable):
         self.conditioning = Conditioning(4 * channels[0])
         self.register_buffer("low_band", (torch.arange(8) == 0).float().reshape(8, 1, 1, 1), persistent=False)
         inputs, outputs = (16 + 8 * GUIDES, 16) if guided else (16 + places, 8)
-        self.place = torch.nn.Parameter(torch.randn(places, *[side // 3 for side in size])) if places else None
+        self.place = torch.nn.Parameter(0.1 * torch.randn(places, *[side // 3 for side in size])) if places else None
         self.unet = UNet(inputs, outputs, channels, blocks, 4 * channels[0], kernel=3)
         torch.nn.init.zeros_(self.unet.leave.weight)
         if not guided:  # The presence vector is all that it has to go by, so it starts as loud as the time.
-            torch.nn.init.normal_(self.conditioning.presence.weight, std=0.4)
+            torch.nn.init.normal_(self.conditioning.presence.weight, std=0.2)
 
     def forward(
         self,
@@ -58,7 +58,9 @@ class WaveletUNet(Exportable):
             condition = inverse_haar(0 * noisy).repeat(1, 1 + GUIDES * self.guided, 1, 1, 1)
         given, embedding = haar(condition), self.conditioning(timesteps, presence)
         if not self.guided:
-            where = [] if self.place is None else [F.interpolate(self.place[None], noisy.shape[2:], mode="trilinear")]
+            where = (
+                [] if self.place is None else [F.interpolate(5 * self.place[None], noisy.shape[2:], mode="trilinear")]
+            )
             inputs = [noisy, given, *(channels.expand(noisy.shape[0], -1, -1, -1, -1) for channels in where)]
             return self.unet(torch.cat(inputs, dim=1), embedding).float() + given
         added, removed = given[:, 8:9] / 8**0.5, (given[:, 16:17] * 3 / 8**0.5).clamp(0, 1)
