@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import jsonschema
 import pytest
-from support import TINY_CBCT, TINY_PAIRS
+from support import TINY_CBCT, TINY_PAIRS, contents
 
 import teeth_ops
 from teeth_ops import InputError
@@ -36,10 +36,6 @@ def bundle(name, run_id, config, settings, processes=1):
     ]
     done = subprocess.run([*command, *words], cwd=bundle_root(name), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
-
-
-def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @pytest.mark.integration

@@ -7,24 +7,39 @@ import time
 
 import nibabel as nib
 import pytest
-from support import TINY_CBCT, same_weights
+from support import TINY_CBCT, contents, same_weights, scan_set
 
 import teeth_ops
 from teeth_ops.cli.main import main
 
 
-@pytest.mark.integration
-def test_training_that_is_killed_resumes_to_the_same_weights(tmp_path):
-    settings = TINY_CBCT | {"train#diffusion#steps": 16}
-    code = f"import teeth_ops; teeth_ops.train_cbct(None, {str(tmp_path / 'killed')!r}, settings={settings!r})"
-    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (tmp_path / "killed" / "checkpoints" / "diffusion.pt").exists():
+def kill_once_there_is(path, call):
+    with subprocess.Popen([sys.executable, "-c", f"import teeth_ops; teeth_ops.{call}"]) as process:
+        while process.poll() is None and not path.exists():
             time.sleep(0.02)
         process.kill()
-    assert not (tmp_path / "killed" / "model.pt").exists()
-    resumed = teeth_ops.train_cbct(None, tmp_path / "killed", resume=True, settings=settings)
+    assert process.returncode == -9
+
+
+@pytest.mark.integration
+def test_training_that_is_killed_resumes_to_the_same_weights(tmp_path):
+    settings, killed = TINY_CBCT | {"train#diffusion#steps": 16}, tmp_path / "killed"
+    kill_once_there_is(
+        killed / "checkpoints" / "diffusion.pt", f"train_cbct(None, {str(killed)!r}, settings={settings})"
+    )
+    teeth_ops.train_cbct(None, killed, resume=True, settings=settings)
     whole = teeth_ops.train_cbct(None, tmp_path / "whole", settings=settings)
-    assert same_weights(whole / "model.pt", resumed / "model.pt")
+    assert same_weights(whole / "model.pt", killed / "model.pt")
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(("job", "first"), [("generate_pairs", "0000"), ("augment_cbct", "records/a_aug000.json")])
+def test_a_job_that_is_killed_resumes_to_the_same_files(tmp_path, scan_files, job, first):
+    inputs = [str(scan_set(tmp_path / "set", scan_files, "a"))] if job == "augment_cbct" else []
+    kill_once_there_is(tmp_path / "killed" / first, f"{job}(*{inputs}, {str(tmp_path / 'killed')!r}, 2)")
+    for name in ("killed", "whole"):
+        getattr(teeth_ops, job)(*inputs, tmp_path / name, 2)
+    assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("job", ["edit", "generate"])
@@ -32,7 +47,7 @@ def test_a_full_disk_damages_no_earlier_output(tmp_path, scan_files, job, capfd)
     edit = ["cbct", "edit", str(scan_files[0]), "--labels", str(scan_files[1]), "--remove", "11"]
     words = [*(edit if job == "edit" else ["pairs", "generate"]), "-o", str(tmp_path), "--overwrite"]
     assert main(words) == 0
-    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    before = contents(tmp_path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
     try:
@@ -40,7 +55,7 @@ def test_a_full_disk_damages_no_earlier_output(tmp_path, scan_files, job, capfd)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert status == 1
-    assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.integration

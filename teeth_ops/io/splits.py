@@ -3,6 +3,7 @@
 import csv
 import hashlib
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 
 from teeth_ops.errors import InputError
@@ -33,16 +34,14 @@ def _read_groups(path: Path, cases: list[str]) -> dict[str, str]:
         text = existing(path).read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: expected UTF-8 text; save it as CSV UTF-8") from None
-    rows = [
-        [cell.strip() for cell in row if cell.strip()]
-        for row in csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
-    ]
-    pairs = [(row[0], row[1]) for row in rows if len(row) == 2]
-    if not pairs:
-        raise InputError(f"{path}: expected two columns, case and patient")
-    groups = max(
-        dict(pairs), {case: patient for patient, case in pairs}, key=lambda found: len(found.keys() & set(cases))
-    )
+    rows = [row for row in csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count)) if len(row) > 1]
+    columns = [[cell.strip() for cell in column] for column in zip_longest(*rows, fillvalue="") if any(column)]
+    ids = max(columns, key=lambda column: len(set(column) & set(cases)), default=[])
+    others = [column for column in columns if column is not ids]
+    patients = others if len(others) == 1 else [column for column in others if "patient" in column[0].lower()]
+    if len(patients) != 1:
+        raise InputError(f"{path}: expected a column of cases, and one other or one that is headed patient")
+    groups = {case: patient for case, patient in zip(ids, patients[0], strict=True) if patient}
     if unlisted := [case for case in cases if case not in groups]:
         raise InputError(f"{path}: expected a patient for every case, found none for {', '.join(unlisted[:5])}")
     return groups

@@ -24,6 +24,14 @@ def assert_same_bite(folder, pair, within=0.1):
         assert found[name] == pytest.approx(pair.measures["pre"][name], abs=within), name
 
 
+def assert_trains(dataset, tmp_path_factory):
+    one_step = {"train#autoencoder#steps": 1, "train#autoencoder#batch_size": 2}
+    model = teeth_ops.train_pairs(
+        dataset, tmp_path_factory.mktemp("model"), init="shipped", stage="autoencoder", settings=one_step
+    )
+    assert json.loads((model / "model.json").read_text())["autoencoder_training"]["val_points"] < 0.5
+
+
 def joined(jaw):
     """One mesh with a sheet of gum first, and each vertex's label."""
     parts = {0: Tooth(np.random.default_rng(0).normal(0, 20, (30, 3)), np.arange(30).reshape(10, 3)), **jaw.teeth}
@@ -47,6 +55,18 @@ def test_a_folder_of_teeth(tmp_path, pair, name):
     assert_same_bite(tmp_path, pair)
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize(("vertices", "within"), [(100, 1.0), (96_000, 0.1)])
+def test_coarse_and_dense_teeth_are_measured_and_serve_as_post(tmp_path, pair, vertices, within):
+    for fdi, tooth in pair.pre.teeth.items():
+        dense = tooth.mesh().subdivide_midpoint(3 if fdi % 10 == 1 else 1)
+        mesh = remeshed(tooth, 200) if vertices == 100 else Tooth(np.array(dense.vertices), np.array(dense.triangles))
+        write_mesh(tmp_path / f"{fdi}.ply", mesh)
+    assert_same_bite(tmp_path, pair, within)
+    (case,) = teeth_ops.generate_pairs(tmp_path / "out", post=tmp_path, overjet=6)
+    assert json.loads((case / "case.json").read_text())["measures"]["pre"]["overjet"] == pytest.approx(6, abs=0.5)
+
+
 def test_point_clouds(tmp_path, pair):
     for fdi, tooth in pair.pre.teeth.items():
         o3d.io.write_point_cloud(str(tmp_path / f"{fdi}.ply"), o3d.geometry.PointCloud(tooth.mesh().vertices))
@@ -64,7 +84,7 @@ def test_teeth_with_roots_are_measured_by_their_crowns(tmp_path, pair):
 
 
 @pytest.mark.parametrize("per_face", [False, True])
-def test_teeth3ds_with_its_jaws_apart(tmp_path, pair, per_face):
+def test_teeth3ds_with_its_jaws_apart(tmp_path, tmp_path_factory, pair, per_face):
     for jaw in ("upper", "lower"):
         mesh, labels = joined(pair.post.jaw(jaw == "upper").moved(random_pose(len(jaw) + (jaw == "upper"))))
         labels[:3] = 11 if jaw == "upper" else 41  # a stray face
@@ -77,10 +97,11 @@ def test_teeth3ds_with_its_jaws_apart(tmp_path, pair, per_face):
     assert found["bite_estimated"] and found["bolton_anterior"] == pytest.approx(
         pair.measures["post"]["bolton_anterior"], abs=0.3
     )
+    assert_trains(tmp_path, tmp_path_factory)
 
 
 @pytest.mark.parametrize("array", ["Label", "UniversalID"])
-def test_vtk_jaws(tmp_path, pair, array):
+def test_vtk_jaws(tmp_path, tmp_path_factory, pair, array):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 
@@ -109,6 +130,7 @@ def test_vtk_jaws(tmp_path, pair, array):
         writer.SetInputData(data)
         writer.Write()
     assert_same_bite(tmp_path, pair)
+    assert_trains(tmp_path, tmp_path_factory)
 
 
 def test_the_orthodontic_sets_layout_trains_with_its_quirks(tmp_path, pair):

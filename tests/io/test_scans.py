@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from support import dice, random_pose, scan_set
+from support import TINY_CBCT, dice, random_pose, scan_set
 
 import teeth_ops
 from teeth_ops import InputError
@@ -200,7 +200,8 @@ def test_labels_that_cannot_be_used_say_why(tmp_path, scan, scan_files):
             read_scan(scan_files[0], save(tmp_path / "labels.nii", values, affine))
 
 
-def test_data_set_layouts(tmp_path, scan_files):
+@pytest.mark.integration
+def test_every_data_set_layout_trains(tmp_path, scan_files):
     scan_set(tmp_path / "nnunet", scan_files)
     (tmp_path / "nnunet" / "labelsTr" / "b.nii.gz").rename(tmp_path / "nnunet" / "labelsTr" / "b_0000.nii.gz")
     scan_set(tmp_path / "plain", scan_files, images="image", labels="label", suffix="")
@@ -217,4 +218,6 @@ def test_data_set_layouts(tmp_path, scan_files):
         cases = find_scans(tmp_path / layout)
         assert [(case.name, case.part) for case in cases] == list(zip("ab", parts, strict=True))
         assert all(case.image.exists() and case.labels.exists() for case in cases)
+        model = teeth_ops.train_cbct(tmp_path / layout, tmp_path / "models" / layout, settings=TINY_CBCT)
+        assert "a" in json.loads((model / "model.json").read_text())["split"]["train"]
     assert teeth_ops.check_cbct(tmp_path / "paper", tmp_path).stat().st_size > 5000

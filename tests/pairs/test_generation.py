@@ -3,17 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
-from support import random_pose
+from support import contents, random_pose
 
 import teeth_ops
 from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
 from teeth_ops.io.dentitions import one_case
 from teeth_ops.io.pair_formats import write_pair
-
-
-def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @pytest.mark.parametrize("format", ["ply", "stl", "npz", "zenodo"])
