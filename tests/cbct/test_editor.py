@@ -9,6 +9,7 @@ from teeth_ops import InputError
 from teeth_ops.anatomy.numbering import LOWER_ARCH
 from teeth_ops.anatomy.tissues import IMPLANT, MANDIBLE
 from teeth_ops.cbct.noise import Noise
+from teeth_ops.cbct.phantom.scanner import HOUNSFIELD
 from teeth_ops.cbct.scan import Scan, read_scan
 from teeth_ops.cbct.simulated import simulated_scan
 from teeth_ops.cbct.sites import mask_shape
@@ -34,11 +35,12 @@ def test_only_the_sites_change(scan, edited):
     assert not (scan.labels[edited.labels == 36] > 2).any()
 
 
-def test_an_added_tooth_is_where_the_true_one_is_and_looks_like_it(scan, edited, truth):
+def test_an_added_tooth_is_where_the_true_one_is_and_looks_like_it(phantom, scan, edited, truth):
     inside = truth.labels == 36
     assert dice(edited.labels == 36, inside) > 0.75
     assert np.std((edited.image - truth.image)[inside]) < np.std((scan.image - truth.image)[inside])
-    assert np.median(edited.image[edited.labels == 36]) == pytest.approx(np.median(truth.image[inside]), rel=0.12)
+    span = (phantom.scanner.enamel - phantom.scanner.air) * HOUNSFIELD.gain
+    assert np.median(edited.image[edited.labels == 36]) == pytest.approx(np.median(truth.image[inside]), abs=0.1 * span)
 
 
 def test_given_its_mask_a_tooth_is_drawn_better_than_flat_paint(editor, scan, truth):

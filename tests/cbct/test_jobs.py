@@ -29,6 +29,7 @@ def test_a_mask_gives_the_tooths_shape(tmp_path, phantom, scan, scan_files):
     assert json.loads((out / "edit.json").read_text())["added"]["36"]["shape"] == "mask"
 
 
+@pytest.mark.integration
 def test_adapting_changes_the_edit_and_not_the_model(tmp_path, scan_files, editor):
     before = editor.folder.provenance()
     plain, adapted = (
@@ -62,6 +63,7 @@ def test_a_pair_becomes_one_patients_two_scans(tmp_path, pair):
     assert np.median(pre.image[pre.labels == 46]) > 1000
 
 
+@pytest.mark.integration
 def test_augmenting_writes_nnunets_layout_and_ties_copies_to_their_source(tmp_path, scan, scan_files):
     source, out = scan_set(tmp_path / "set", scan_files, "abc"), tmp_path / "out"
     run_job(CBCT, "augment", dataset_dir=source, output_dir=out, most=1)

@@ -84,6 +84,7 @@ def test_teeth_with_roots_are_measured_by_their_crowns(tmp_path, pair):
 
 
 @pytest.mark.parametrize("per_face", [False, True])
+@pytest.mark.integration
 def test_teeth3ds_with_its_jaws_apart(tmp_path, tmp_path_factory, pair, per_face):
     for jaw in ("upper", "lower"):
         mesh, labels = joined(pair.post.jaw(jaw == "upper").moved(random_pose(len(jaw) + (jaw == "upper"))))
@@ -101,6 +102,7 @@ def test_teeth3ds_with_its_jaws_apart(tmp_path, tmp_path_factory, pair, per_face
 
 
 @pytest.mark.parametrize("array", ["Label", "UniversalID"])
+@pytest.mark.integration
 def test_vtk_jaws(tmp_path, tmp_path_factory, pair, array):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray

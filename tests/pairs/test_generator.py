@@ -94,6 +94,7 @@ def test_real_people_serve_as_style_and_as_post(generator, real_data, person):
     assert measure(made.pre)["overjet"] == pytest.approx(6, abs=0.5) and measure(made.pre)["max_penetration"] < 0.1
 
 
+@pytest.mark.integration
 def test_the_cohort_is_aligned_after_treatment(real_data):
     cohort = Cohort(real_data / "crowns" / "ssm")
     for number in range(3):

@@ -52,6 +52,7 @@ def test_a_fine_tuned_model_generates_and_logs(pair_model, tmp_path):
         assert "val_loss" in tags["scalars"] and tags["images"] == ["sample"]
 
 
+@pytest.mark.integration
 def test_pair_training_that_broke_off_resumes_to_the_same_weights(pair_set, tmp_path, monkeypatch):
     whole = teeth_ops.train_pairs(pair_set, tmp_path / "whole", settings=TINY_PAIRS)
     with monkeypatch.context() as patch, pytest.raises(DivergedError):
@@ -126,6 +127,7 @@ def test_a_model_that_does_not_fit_says_what_differs(tmp_path):
         CbctEditor(folder)
 
 
+@pytest.mark.integration
 def test_the_paper_presets_take_a_step_and_their_models_run(pair_set, scan_files, tmp_path):
     one_step = {
         f"train#{stage}#{key}": value
