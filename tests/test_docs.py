@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def commands(page):
@@ -24,7 +24,7 @@ def commands(page):
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))])
 def test_commands_parse_and_links_lead_somewhere(page):
     assert all(build_parser().parse_args(words).job for words in commands(page))
-    for link in re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text()):
+    for link in re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text("utf-8")):
         assert (ROOT / page).parent.joinpath(link).exists(), link
 
 
