@@ -34,7 +34,7 @@ def bundle(name, run_id, config, settings, processes=1):
         "--config_file",
         f"configs/{config}.json",
     ]
-    done = subprocess.run([*command, *words], cwd=bundle_root(name), capture_output=True, text=True)
+    done = subprocess.run([*command, *words], cwd=bundle_root(name), capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr[-3000:]
 
 

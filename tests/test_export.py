@@ -40,7 +40,7 @@ def test_the_zip_works_without_our_package(tmp_path, real_data, pair_set, scan_f
     data = pair_set if name == PAIRS else scan_set(tmp_path / "set", scan_files, "a")
     training = {"dataset_dir": str(data), "init": "shipped", "minutes": 0.02}
     jobs = json.dumps([name, str(real_data / "monai" / "meta_schema_20240725.json"), inference, training])
-    done = subprocess.run([sys.executable, "-c", ALONE, jobs], cwd=root, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", ALONE, jobs], cwd=root, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stdout.splitlines()[-1].startswith("scripts.networks")
     assert all(

@@ -69,7 +69,7 @@ def test_a_huge_header_is_refused_under_a_memory_cap(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code, "cbct", "check", tmp_path],
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30)),
     )
     assert done.returncode == 2 and "at most" in done.stderr and "Traceback" not in done.stderr

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.integration
 
 
 def run(*command, **settings):
-    done = subprocess.run(command, capture_output=True, text=True, **settings)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", **settings)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 

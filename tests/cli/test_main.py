@@ -10,7 +10,7 @@ from teeth_ops.cli.main import main
 
 def test_help_imports_no_library():
     code = "import sys, teeth_ops.cli.main as m; m.build_parser(); print({'torch', 'numpy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").strip() == "set()"
 
 
 def test_the_demo_writes_pairs_an_edit_and_pictures(tmp_path, capsys):
