@@ -89,7 +89,9 @@ class Sites:
     def labelled(self, fdi: int) -> Shape:
         """A tooth of the scan."""
         box = self.scan.grid.box(self.scan.teeth[fdi], 2)
-        return mask_shape(self.scan.anatomy(box) == fdi, self.scan.grid.cropped(box).moved(self.frame), "twin")
+        # A label may leave the pulp out, and the network would draw such a hole as air.
+        solid = ndimage.binary_fill_holes(self.scan.anatomy(box) == fdi)
+        return mask_shape(solid, self.scan.grid.cropped(box).moved(self.frame), "twin")
 
     def propose(self, fdi: int) -> Shape:
         mirrored = {twin(other): rigid.apply(MIRROR, points) for other, points in self.own.items()}
