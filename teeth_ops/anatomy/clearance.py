@@ -1,21 +1,20 @@
 """Exact signed distances between teeth: a gap is positive and penetration is negative."""
 
-from itertools import permutations
-
 import numpy as np
 import open3d as o3d
 
 from teeth_ops.anatomy.dentition import Dentition, Tooth, ray_scene
+from teeth_ops.anatomy.star import sphere
 
 Clearances = dict[tuple[int, int], float]
 
+# Planes with these normals wrap a tooth. No point is nearer to the tooth than to them, which rules most points out.
+WRAPPING = sphere(64).astype(np.float32)
+SCOUTS = 4  # points of each tooth that are measured first
 
-def _within(points: np.ndarray, box: tuple[np.ndarray, np.ndarray], margin: float) -> np.ndarray:
-    return points[((points > box[0] - margin) & (points < box[1] + margin)).all(1)]
 
-
-def _least(scene: o3d.t.geometry.RaycastingScene, tooth: Tooth, points: np.ndarray) -> float:
-    found = scene.compute_closest_points(o3d.core.Tensor(points.astype(np.float32)), nthreads=1)
+def _signed(scene: o3d.t.geometry.RaycastingScene, tooth: Tooth, points: np.ndarray) -> np.ndarray:
+    found = scene.compute_closest_points(o3d.core.Tensor(points), nthreads=1)
     offsets = points - found["points"].numpy()
     distances = np.linalg.norm(offsets, axis=1)
     # Inside means squarely behind the nearest triangle, which also holds for an open crown. A point beside a
@@ -24,7 +23,23 @@ def _least(scene: o3d.t.geometry.RaycastingScene, tooth: Tooth, points: np.ndarr
     if len(behind):
         rays = np.hstack([points[behind], points[behind] - tooth.centroid]).astype(np.float32)
         distances[behind[scene.test_occlusions(o3d.core.Tensor(rays), nthreads=1).numpy()]] *= -1
-    return float(distances.min())
+    return distances
+
+
+def _least(tooth: Tooth, clouds: list[np.ndarray], reaches: list[float]) -> np.ndarray:
+    """The least signed distance of each (3, N) cloud from a tooth. It is exact where it is under its reach."""
+    scene, extents = ray_scene([tooth]), (WRAPPING @ tooth.vertices.T.astype(np.float32)).max(1, keepdims=True)
+    bounds = [(WRAPPING @ cloud - extents).max(0) for cloud in clouds]
+    least = np.array(reaches, float)
+    for scouting in (True, False):
+        chosen = [np.flatnonzero(bound < limit) for bound, limit in zip(bounds, least, strict=True)]
+        if scouting:
+            chosen = [index[bound[index].argsort()[:SCOUTS]] for index, bound in zip(chosen, bounds, strict=True)]
+        points = np.vstack([cloud[:, index].T for cloud, index in zip(clouds, chosen, strict=True)])
+        if len(points):
+            owners = np.repeat(np.arange(len(clouds)), [*map(len, chosen)])
+            np.minimum.at(least, owners, _signed(scene, tooth, np.ascontiguousarray(points)))
+    return least
 
 
 def clearances(dentition: Dentition, reach: float = 0.5, also: list[tuple[int, int]] | None = None) -> Clearances:
@@ -32,20 +47,20 @@ def clearances(dentition: Dentition, reach: float = 0.5, also: list[tuple[int, i
 
     Keys are sorted pairs of FDI numbers.
     """
-    points = {fdi: dentition[fdi].surface[0] for fdi in dentition.numbers}
-    boxes = {fdi: (cloud.min(0), cloud.max(0)) for fdi, cloud in points.items()}
-    scenes = {fdi: ray_scene([dentition[fdi]]) for fdi in points}
+    numbers = dentition.numbers
+    clouds = [np.ascontiguousarray(dentition[fdi].surface[0].T, np.float32) for fdi in numbers]
+    lows = np.array([cloud.min(1, keepdims=True) for cloud in clouds])
+    highs = np.array([cloud.max(1, keepdims=True) for cloud in clouds])
     found: Clearances = {}
-    for a, b in permutations(points, 2):
-        if (boxes[a][0] - reach < boxes[b][1]).all() and (boxes[b][0] - reach < boxes[a][1]).all():
-            near = _within(points[a], boxes[b], reach)
-            least = _least(scenes[b], dentition[b], near) if len(near) else np.inf
-            key = (min(a, b), max(a, b))
-            if least < found.get(key, reach):
-                found[key] = least
+    for b, low, high in zip(numbers, lows - reach, highs + reach, strict=True):
+        others = [i for i in np.flatnonzero(((lows < high) & (highs > low)).all((1, 2))) if numbers[i] != b]
+        keys = [(min(numbers[i], b), max(numbers[i], b)) for i in others]
+        near = [clouds[i].compress(((clouds[i] > low) & (clouds[i] < high)).all(0), axis=1) for i in others]
+        least = _least(dentition[b], near, [found.get(key, reach) for key in keys]) if near else []
+        found |= {key: float(gap) for key, gap in zip(keys, least, strict=True) if gap < reach}
     for a, b in map(sorted, also or []):
         if (a, b) not in found:
-            found[a, b] = _least(scenes[b], dentition[b], points[a])
+            found[a, b] = float(_least(dentition[b], [clouds[numbers.index(a)]], [np.inf])[0])
     return found
 
 

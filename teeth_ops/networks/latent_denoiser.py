@@ -99,37 +99,54 @@ class LatentDenoiser(Exportable):
         self.variances.copy_(torch.cat([values[: self.rank], values[self.rank - 1 :].mean()[None]]).clamp(min=1e-4))
         return flat.reshape(latents.shape)
 
+    @torch.no_grad()
     def sample(self, noise: Tensor, mask: Tensor, steps: int) -> Tensor:
         """The latent of a dentition with the (B, 32) teeth of `mask`, if this network is told them."""
-        latent = self.scheduler.sample(lambda noisy, timesteps: self(noisy, timesteps, mask), noise, steps)
-        if not (self.rank and self.told_presence):
-            return latent
-        return torch.where(self._voxels(mask), latent.flatten(1), self.blank).reshape(latent.shape)
+        if not self.rank:
+            return self.scheduler.sample(lambda noisy, timesteps: self(noisy, timesteps, mask), noise, steps)
+        # DDIM, except that the Gaussian's share of each step is exact. Plain DDIM loses a fifth of the arches'
+        # spread even in 30 steps.
+        times, mean = self.scheduler.times(steps).to(noise.device), self._design(mask) @ self.centre
+        signals = F.pad(self.scheduler.levels(times, times)[0], (0, 1), value=1.0)
+        noises, flat = (1 - signals**2).sqrt(), noise.flatten(1)
+        spreads = (signals[:, None] ** 2 * self.variances + noises[:, None] ** 2).sqrt()
+        for now, time in enumerate(times):
+            residual = self._velocities(flat.reshape(noise.shape), time.expand(len(noise)), mask)[1].flatten(1)
+            flat = (
+                signals[now + 1] * mean
+                + self._scaled(flat - signals[now] * mean, spreads[now + 1, None] / spreads[now])
+                + (noises[now + 1] * signals[now] - signals[now + 1] * noises[now]) * residual
+            )
+        return (torch.where(self._voxels(mask), flat, self.blank) if self.told_presence else flat).reshape(noise.shape)
 
-    def gaussian_noise(self, noisy: Tensor, timesteps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """The noise, and the clean latent's offset from the mean, that the Gaussian expects."""
-        flat = noisy.flatten(1)
-        signal, noise = self.scheduler.levels(timesteps, flat)
-        offsets = flat - signal * (self._design(mask) @ self.centre)
-        along, total = offsets @ self.directions, signal**2 * self.variances + noise**2
-        gains = (noise / total, signal * self.variances / total)
-        a, b = (gain[:, -1:] * offsets + (along * (gain[:, :-1] - gain[:, -1:])) @ self.directions.T for gain in gains)
-        return a.reshape(noisy.shape), b.reshape(noisy.shape)
+    def _scaled(self, offsets: Tensor, gains: Tensor) -> Tensor:
+        """(B, size) offsets, times (B, rank + 1) gains along the Gaussian's directions."""
+        return gains[:, -1:] * offsets + (offsets @ self.directions * (gains[:, :-1] - gains[:, -1:])) @ self.directions.T
+
+    def _unet(self, inputs: list[Tensor], timesteps: Tensor, mask: Tensor) -> Tensor:
+        place = self.place.expand(inputs[0].shape[0], -1, -1, -1, -1)
+        return self.unet(torch.cat([*inputs, place], dim=1), self.conditioning(timesteps, self._design(mask)[:, 1:]))
+
+    def _velocities(self, noisy: Tensor, timesteps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The velocity that the Gaussian expects, and what the U-Net adds to it."""
+        with torch.autocast(noisy.device.type, enabled=False):
+            flat, mean = noisy.flatten(1), self._design(mask) @ self.centre
+            signal, level = self.scheduler.levels(timesteps, flat)
+            noise, offset = (
+                self._scaled(flat - signal * mean, gain / (signal**2 * self.variances + level**2)).reshape(noisy.shape)
+                for gain in (level, signal * self.variances)
+            )
+            expected = self.scheduler.target(offset + mean.reshape(noisy.shape), noise, timesteps)
+        return expected, self._unet([noise, offset], timesteps, mask)
 
     def forward(self, noisy: Tensor, timesteps: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         """(B, C, X, Y, Z) latents, (B,) time steps and the (B, 32) teeth to draw. By default, all at the start."""
         timesteps = self.scheduler.first(noisy) if timesteps is None else timesteps
         mask = noisy.new_ones(noisy.shape[0], 32, dtype=torch.bool) if mask is None else mask
-        embedding = self.conditioning(timesteps, self._design(mask)[:, 1:])
-        place = self.place.expand(noisy.shape[0], -1, -1, -1, -1)
         if not self.rank:
-            return self.unet(torch.cat([noisy, place], dim=1), embedding)
-        with torch.autocast(noisy.device.type, enabled=False):
-            noise, offset = self.gaussian_noise(noisy, timesteps, mask)
-            clean = offset + (self._design(mask) @ self.centre).reshape(noisy.shape)
-        return self.scheduler.target(clean, noise, timesteps) + self.unet(
-            torch.cat([noise, offset, place], dim=1), embedding
-        )
+            return self._unet([noisy], timesteps, mask)
+        expected, residual = self._velocities(noisy, timesteps, mask)
+        return expected + residual
 
     def example(self) -> tuple[Tensor, ...]:
         return torch.randn(2, *self.shape), torch.randint(1000, (2,)), torch.rand(2, 32) < 0.9

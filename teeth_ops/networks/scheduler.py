@@ -18,6 +18,12 @@ class StridedScheduler(DDPMScheduler):
         """The (B,) time steps at which sampling starts."""
         return torch.full((len(noisy),), self.num_train_timesteps - 1, device=noisy.device)
 
+    def times(self, steps: int) -> Tensor:
+        """The time steps of a sampling, from the noisiest down."""
+        if not 1 <= steps <= self.num_train_timesteps:
+            raise ValueError(f"expected 1 to {self.num_train_timesteps} steps, found {steps}")
+        return torch.linspace(self.num_train_timesteps, 0, steps + 1)[:-1].round().long() - 1
+
     def levels(self, timesteps: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
         """The signal's and the noise's factor at (B,) `timesteps`, shaped to multiply `like`."""
         kept = self.alphas_cumprod.to(like.device)[timesteps].reshape(-1, *[1] * (like.ndim - 1))
@@ -51,9 +57,7 @@ class StridedScheduler(DDPMScheduler):
 
         `eta` = 0 is DDIM. `eta` = 1 adds fresh noise at each step, and at every time step it is DDPM.
         """
-        if not 1 <= steps <= self.num_train_timesteps:
-            raise ValueError(f"expected 1 to {self.num_train_timesteps} steps, found {steps}")
-        times = (torch.linspace(self.num_train_timesteps, 0, steps + 1)[:-1].round().long() - 1).to(noisy.device)
+        times = self.times(steps).to(noisy.device)
         for index, time in enumerate(times):
             now = time.expand(len(noisy))
             clean = self.clean(denoise(noisy, now).float(), noisy, now)

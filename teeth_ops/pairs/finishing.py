@@ -80,6 +80,18 @@ def finish_post(solver: ContactSolver, post: Dentition, closed: tuple[int, ...] 
     return solver.settle(post, goals, touching, steps)
 
 
+def crossed(pre: Dentition, overjet: float) -> Dentition:
+    """With this much more overjet on the right, and as much less on the left. It is for a one-sided crossbite."""
+    shares = {1: 0.6, 2: -0.6, 3: 0.4, 4: -0.4}
+    return pre.moved(
+        {
+            fdi: rigid.translation([0, overjet * shares[fdi // 10] * (1, 0.6, 0.2)[position(fdi) - 1], 0])
+            for fdi in pre.numbers
+            if overjet and position(fdi) <= 3
+        }
+    )
+
+
 def finish_pre(solver: ContactSolver, pre: Dentition, bite: Bite, reach: float = 0.4, steps: int = 8) -> Dentition:
     """The `bite` is met where it is not NaN, both sides bite, and gaps under `reach` mm close."""
     neighbours = neighbour_pairs(pre.numbers)

@@ -18,7 +18,7 @@ from teeth_ops.anatomy.seating import seated
 from teeth_ops.anatomy.spaces import close_spaces
 from teeth_ops.errors import InputError
 from teeth_ops.pairs import limits
-from teeth_ops.pairs.finishing import finish_post, finish_pre
+from teeth_ops.pairs.finishing import crossed, finish_post, finish_pre
 from teeth_ops.pairs.model import PairModel, Style
 from teeth_ops.pairs.request import Request
 
@@ -129,7 +129,8 @@ class PairGenerator:
             aligned = post or self._draw_post(request, rng)
             chosen = replace(style, bite=target) if style else self.model.draw_style(target, rng)
             raw = aligned.crowns.moved(self.model.motions(*aligned.points, chosen)).without(request.absent)
-            settled = finish_pre(aligned.solver, raw, target, steps=6 + 2 * attempt)
+            start = crossed(raw, limits.crossing(target) * (-1) ** (number + attempt))
+            settled = finish_pre(aligned.solver, start, target, steps=6 + 2 * attempt)
             measures = {"pre": measure(settled), "post": aligned.measures}
             deepest = max(measures[state]["max_penetration"] for state in (("pre",) if post else ("pre", "post")))
             # What was not asked for gets three attempts: the norms, and a bite that was drawn or is a style's.

@@ -99,11 +99,11 @@ class Request:
             raise InputError("crowding is measured between neighbouring lower front teeth, and there are none")
 
     def draw(self, rng: np.random.Generator) -> Bite:
-        """A bite that is within the ranges and can exist. What was not asked for is NaN."""
+        """A bite that is within the ranges, and a usual one if they hold any. What was not asked for is NaN."""
         ranges = np.array([given or (np.nan, np.nan) for given in (self.overjet, self.overbite, self.crowding)])
-        for _ in range(1000):
+        for limit in [limits.usual_overbite] * 300 + [limits.deepest_overbite] * 300:
             bite = Bite(*(ranges[:, 0] + rng.random(3) * np.diff(ranges)[:, 0]))
-            if not bite.overbite > limits.deepest_overbite(bite.overjet):
+            if not bite.overbite > limit(bite.overjet):
                 return bite
         return Bite(max(ranges[0], key=limits.deepest_overbite), ranges[1, 0], bite.little_index)
 

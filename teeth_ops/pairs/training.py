@@ -56,7 +56,7 @@ class PairTraining:
     stages: list[Stage]
     only: str | None = None
     borrowed_styles: float = 0.9
-    sampling_steps: int = 30
+    sampling_steps: int = 5
     template_cases: int = 600
 
     def run(self) -> Path:

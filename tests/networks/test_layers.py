@@ -87,10 +87,11 @@ def test_the_gaussian_alone_reproduces_the_covariance_though_a_tooth_is_mostly_a
     true = torch.randn(3000, 3) @ torch.ones(3, 32).triu() / 2 + 0.2 * torch.randn(3000, 32) + 1
     mask[700:, 7] = False
     denoiser.fit_gaussian(true.where(mask, -2).reshape(-1, 1, 2, 2, 8), mask)
-    samples = denoiser.sample(torch.randn(1400, 1, 2, 2, 8), mask[:1400], 20).flatten(1)
+    samples = denoiser.sample(torch.randn(1400, 1, 2, 2, 8), mask[:1400], 4).flatten(1)
     torch.testing.assert_close(samples[700:, 7], torch.full((700,), -2.0))
     torch.testing.assert_close(samples[:700].mean(0), torch.ones(32), atol=0.15, rtol=0)
     torch.testing.assert_close(samples[:700].T.corrcoef(), true.T.corrcoef(), atol=0.07, rtol=0)
+    torch.testing.assert_close(samples[:700].std(0), true.std(0), atol=0, rtol=0.1)
 
 
 def test_time_and_presence_both_reach_the_wavelet_network():

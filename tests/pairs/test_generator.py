@@ -4,6 +4,7 @@ from support import random_pose
 
 from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.bite import incisal_edges
 from teeth_ops.anatomy.measures import measure
 from teeth_ops.io.dentitions import read_dentition
 from teeth_ops.pairs.cohort.builder import Cohort
@@ -57,7 +58,7 @@ def test_missing_teeth_leave_gaps_and_extracted_ones_do_not(generator):
 @pytest.mark.parametrize(
     ("request_", "reason"),
     [
-        ({"overjet": 0, "overbite": 6}, "inside each other"),
+        ({"overjet": 0, "overbite": 7}, "inside each other"),
         ({"overjet": 30}, "-5 to 12"),
         ({"crowding": "5:2"}, "low end"),
         ({"overbite": "deep"}, "millimetres"),
@@ -102,3 +103,10 @@ def test_the_cohort_is_aligned_after_treatment(real_data):
         assert_aligned(measure(case.post, tuple(set(case.pre.numbers) - set(case.post.numbers))))
         assert measure(case.pre)["max_penetration"] < 0.1
     assert np.array_equal(cohort[2].pre[11].vertices, case.pre[11].vertices)
+
+
+def test_a_deep_bite_without_overjet_puts_one_side_in_crossbite(generator):
+    made = generator.make(Request.parse(-0.5, 4), seed=1)
+    edges = incisal_edges(made.pre)
+    assert (made.measures["pre"]["overjet"], made.measures["pre"]["overbite"]) == pytest.approx((-0.5, 4), abs=0.5)
+    assert (edges[11] - edges[41])[1] * (edges[21] - edges[31])[1] < -2

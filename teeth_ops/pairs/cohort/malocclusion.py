@@ -8,7 +8,7 @@ from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.numbering import SLOTS, is_right, is_upper, position, twin
 from teeth_ops.pairs.cohort.aligned import lean
-from teeth_ops.pairs.limits import deepest_overbite
+from teeth_ops.pairs.limits import usual_overbite
 
 # Crowding, for each mm of Little's index, from central incisor to third molar. Laterals tend to be pushed behind
 # the arch and canines out of it.
@@ -25,7 +25,7 @@ def draw_bite(rng: np.random.Generator, extraction: bool) -> Bite:
     overbite = rng.uniform(-4.5, 0) if rng.random() < 0.12 else rng.normal((2.8, 4.2, 1.5)[kind], 1.6)
     crowding = rng.gamma(3.0, 1.5) + 2.5 * extraction
     overjet = float(np.clip(overjet, -4, 11))
-    return Bite(overjet, min(overbite, deepest_overbite(overjet) - rng.uniform(0, 0.4)), min(crowding, 14.0))
+    return Bite(overjet, min(overbite, usual_overbite(overjet) - rng.uniform(0, 0.4)), min(crowding, 14.0))
 
 
 def _irregularity(rng: np.random.Generator) -> dict[int, np.ndarray]:
