@@ -12,20 +12,20 @@ from pathlib import Path
 
 import numpy as np
 import open3d as o3d
-from scipy.spatial.distance import cdist
 
-from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.bite import Bite, bite_of
-from teeth_ops.anatomy.dentition import Dentition, Tooth, ray_scene, tooth_motions
-from teeth_ops.anatomy.frame import REFERENCE, in_arch_frame
+from experiments.ablations import copied, style_scores
+from teeth_ops.anatomy.bite import bite_of
+from teeth_ops.anatomy.dentition import Dentition, Tooth, ray_scene
+from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.measures import measure, within_norms
-from teeth_ops.anatomy.numbering import SLOT_OF
 from teeth_ops.errors import InputError
+from teeth_ops.evaluation.report import averaged
 from teeth_ops.io.arrays import read_arrays
 from teeth_ops.io.dentitions import one_case
 from teeth_ops.io.pair_formats import write_pair
-from teeth_ops.metrics import sets
-from teeth_ops.metrics.set_distances import chamfer_matrix, tooth_clouds
+from teeth_ops.metrics.set_distances import tooth_clouds
+from teeth_ops.metrics.sets import ShapeSet
+from teeth_ops.pairs.evaluation import nearness, set_scores
 from teeth_ops.pairs.generator import PairGenerator
 from teeth_ops.pairs.model import PairModel
 from teeth_ops.pairs.request import Request
@@ -36,24 +36,17 @@ parser.add_argument("--model")
 parser.add_argument("--cases", type=int, default=720)
 parser.add_argument("--requests", type=int, default=100, help="cases for each kind of request, and for styles")
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--workers", type=int, help="default: one a core")
 args = parser.parse_args()
 
 STATES = ("post", "pre")
 RANGES = {"overjet": (-3, 10), "overbite": (-4, 7), "crowding": (0, 12)}
-SHORTLIST = 48
+SHORTLIST = 16  # for the baselines; the generated set is measured exactly
 
 
 @cache
 def generator() -> PairGenerator:
     return PairGenerator(PairModel(args.model, "cpu"))
-
-
-def sampled(dentition: Dentition) -> tuple[np.ndarray, np.ndarray]:
-    """Its points, and its teeth's bounding boxes, by which candidates for the nearest dentition are chosen."""
-    clouds = tooth_clouds(dentition)
-    boxes = np.repeat(REFERENCE[:, None], 2, axis=1) + np.array([[1.0], [-1.0]])
-    boxes[[SLOT_OF[fdi] for fdi in dentition.teeth]] = np.stack([clouds.min(1), clouds.max(1)], axis=1)
-    return clouds, boxes.ravel()
 
 
 def penetration(dentition: Dentition) -> float:
@@ -84,8 +77,8 @@ def default_case(number: int) -> dict:
     moved, raw = written.post.moved(pair.post_to_pre), measure(pair.raw_post)
     one = written.post[written.post.numbers[number % len(written.post.numbers)]]
     return {
-        **{state: sampled(getattr(written, state)) for state in STATES},
-        **{f"raw_{state}": sampled(getattr(pair, f"raw_{state}")) for state in STATES},
+        **{state: tooth_clouds(getattr(written, state)) for state in STATES},
+        **{f"raw_{state}": tooth_clouds(getattr(pair, f"raw_{state}")) for state in STATES},
         "penetration": max(penetration(written.pre), penetration(written.post)),
         "raw_penetration": [raw["max_penetration"], measure(pair.raw_pre)["max_penetration"]],
         "watertight": all(map(closed, written.post.teeth.values())) and one.mesh().is_watertight(),
@@ -99,7 +92,7 @@ def default_case(number: int) -> dict:
 
 def cohort_case(path: Path) -> dict:
     pair = read_arrays(path)
-    return {state: sampled(getattr(pair, state)) for state in STATES}
+    return {state: tooth_clouds(getattr(pair, state)) for state in STATES}
 
 
 def pca_cases(state: str) -> list[dict]:
@@ -118,7 +111,7 @@ def pca_cases(state: str) -> list[dict]:
             drawn = Dentition(
                 {fdi: Tooth(v.astype(float), dentition[11].faces) for fdi, v in zip(numbers, vertices, strict=True)}
             )
-            cases.append({state: sampled(drawn), "measures": measure(drawn) if len(cases) % 8 == 0 else None})
+            cases.append({state: tooth_clouds(drawn), "measures": measure(drawn) if len(cases) % 8 == 0 else None})
     return cases
 
 
@@ -147,56 +140,20 @@ def styled_case(job: tuple[Path, int]) -> dict:
     source = read_arrays(job[0])
     style = generator().model.style_of(source.pre)
     pair = generator().make(Request(), args.seed + 2, job[1], style)
-    motions = tooth_motions(source.post, source.pre)
-    copied = {
-        fdi: rigid.about(
-            pair.post[fdi].centroid, motions[fdi][:3, :3], source.pre[fdi].centroid - source.post[fdi].centroid
-        )
-        for fdi in pair.post.numbers
-        if fdi in motions
-    }
-    figures = {}
-    for name, state in (
-        ("finished", pair.pre),
-        ("network", pair.raw_pre),
-        ("copied", pair.post.only(copied).moved(copied)),
-    ):
-        m = measure(state)
-        errors = np.abs(np.array([m[field] for field in Bite._fields]) - style.bite)
-        figures[name] = [
-            bool((errors <= (1, 1, 1.5)).all()),
-            np.mean([*m["contact_gaps"].values()]),
-            m["max_penetration"],
-        ]
-    return figures
+    states = {"finished": pair.pre, "network": pair.raw_pre, "copied": copied(source, pair.post)}
+    return {name: style_scores(state, style.bite) for name, state in states.items()}
 
 
-def distances(first: list, second: list) -> np.ndarray:
-    """Exact, for each dentition's most likely nearest ones."""
-    rough = cdist([boxes for _, boxes in first], [boxes for _, boxes in second])
-    wanted = rough <= np.sort(rough, axis=1)[:, SHORTLIST * (1 + (len(second) > len(first))), None]
-    if len(first) == len(second):
-        wanted |= rough <= np.sort(rough, axis=0)[SHORTLIST]
-    clouds = [cloud for cloud, _ in first]
-    return chamfer_matrix(clouds, clouds if first is second else [cloud for cloud, _ in second], wanted)
-
-
-def distribution(candidates: dict[str, list], reference: list, training: list) -> dict:
-    within_reference, figures = distances(reference, reference), {}
-    for name, shapes in candidates.items():
-        within, between = distances(shapes, shapes), distances(shapes, reference)
-        figures[name] = {
-            "1-NNA": sets.one_nna(within, within_reference, between),
-            "coverage": sets.coverage(between),
-            "MMD": sets.minimum_matching(between),
-            "uniqueness": sets.uniqueness(within, within_reference),
-        }
+def distribution(candidates: dict[str, list], reference: list, training: list, with_emd: bool) -> dict:
+    exact, figures = ShapeSet(reference), {}
+    for name, clouds in list(candidates.items())[:-1]:
+        figures[name] = set_scores(ShapeSet(clouds, shortlist=None if name == "generated" else SHORTLIST), exact)
         if name in ("generated", "cohort"):
-            nearest = distances(shapes, training).min(1)
-            figures[name]["nearest training case: mean, 1st percentile"] = [nearest.mean(), np.percentile(nearest, 1)]
-        if name == "generated":
-            exact = chamfer_matrix([cloud for cloud, _ in shapes[:50]], [cloud for cloud, _ in reference])
-            figures["shortlist_finds_nearest"] = np.mean(exact.argmin(1) == between[:50].argmin(1))
+            figures[name] |= nearness(clouds, training)
+    # The generator makes extraction cases only on request, and they have few neighbours among the training cases.
+    figures["cohort without extractions"] = nearness(candidates["cohort without extractions"], training)
+    if with_emd:
+        figures["generated, EMD"] = set_scores(ShapeSet(candidates["generated"], "EMD"), ShapeSet(reference, "EMD"))
     return figures
 
 
@@ -215,7 +172,7 @@ def column(rows: list[dict], key: str) -> list:
 def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"  # one case a core
     held_out = sorted((args.cohort / "test").glob("*.npz"))
-    with get_context("spawn").Pool() as pool:
+    with get_context("spawn").Pool(args.workers) as pool:
         made = pool.map(default_case, range(args.cases))
         report("default", {
             **{key: max(column(made, key)) for key in ("penetration", "motion_error")},
@@ -223,14 +180,12 @@ def main() -> None:
             **{key: np.median(column(made, key), axis=0).tolist() for key in ("clean_up", "raw_penetration")},
         })  # fmt: skip
         for names in [*((name,) for name in RANGES), tuple(RANGES)]:
-            rows = pool.map(requested_case, [(names, number) for number in range(args.requests)])
+            rows = pool.map(requested_case, [(names, number) for number in range(args.requests * len(names))])
             counts = {outcome: column(rows, "outcome").count(outcome) for outcome in ("impossible", "failed")}
             counts |= {key: sum(column(rows, key)) for key in ("met", "raw_met")}
             report("+".join(names), counts | {"clean_up": np.median(column(rows, "clean_up"), axis=0).tolist()})
         rows = pool.map(styled_case, list(zip(held_out, range(args.requests), strict=False)))
-        report(
-            "style: met, mean gap, penetration", {key: np.mean(column(rows, key), axis=0).tolist() for key in rows[0]}
-        )
+        report("styles", {key: averaged(column(rows, key)) for key in rows[0]})
         cohort = pool.map(cohort_case, held_out[: 2 * args.cases])
         training = pool.map(cohort_case, sorted((args.cohort / "train").glob("*.npz")))
         pca = dict(zip(STATES, pool.map(pca_cases, STATES), strict=True))
@@ -248,8 +203,12 @@ def main() -> None:
             "before clean-up": column(made, f"raw_{state}"),
             "PCA": column(pca[state], state),
             "cohort": column(cohort[args.cases :], state),
+            "cohort without extractions": [case[state] for case in cohort if len(case["pre"]) == len(case["post"])],
         }
-        report(state, distribution(candidates, column(cohort[: args.cases], state), column(training, state)))
+        report(
+            state,
+            distribution(candidates, column(cohort[: args.cases], state), column(training, state), state == "post"),
+        )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ PART_IDS = {
     "templates": "templates",
     "sampler": "sampler",
 }
-NOT_NEEDED = {"cli", "label_app", "metrics", "jobs.py", "export.py", "__pycache__"}
+NOT_NEEDED = {"cli", "label_app", "jobs.py", "export.py", "__pycache__"}
 
 
 def _renamed(text: str) -> str:
@@ -34,7 +34,7 @@ def _renamed(text: str) -> str:
 
 def _copy_code(target: Path, bundle: str) -> None:
     package, unwanted = Path(__file__).parent, NOT_NEEDED | {"cbct" if bundle == PAIRS else "pairs"}
-    for file in package.rglob("*.py"):
+    for file in (*package.rglob("*.py"), *package.rglob("*.html")):
         if (relative := file.relative_to(package)).parts[0] not in unwanted:
             (target / relative).parent.mkdir(parents=True, exist_ok=True)
             (target / relative).write_text(_renamed(file.read_text("utf-8")), "utf-8")
@@ -104,9 +104,11 @@ def export_bundle(name: str, output: PathLike, model: PathLike | None, overwrite
         _fit_configs(draft / "configs", description)
         _copy_code(draft / "scripts", bundle)
         # Case ids may be patients', and a bundle is for others.
-        write_json(draft / "models" / "model.json", description | {"split": None})
+        own = source.digest() != shipped.digest()
+        withheld = {"split": None} | ({"split_withheld": True} if own and description.get("split") else {})
+        write_json(draft / "models" / "model.json", description | withheld)
         weights = [Path(shutil.copy(source.path / f"{part}.pt", draft / "models")) for part in description["parts"]]
-        if source.provenance() != shipped.provenance():
+        if own:
             (draft / "docs" / "README.md").rename(draft / "docs" / "shipped_model.md")
             (draft / "docs" / "README.md").write_text(_own_card(bundle, description))
         if large := [file for file in weights if file.stat().st_size > LARGEST_FILE]:

@@ -46,15 +46,14 @@ def generate_pairs(
 
 def measure_dentition(path: PathLike, *, label_scheme: str | None = None) -> dict[str, Any]:
     """The clinical measures of one dentition. For a pair, those of both states under "pre" and "post"."""
-    from teeth_ops.anatomy.measures import measure
+    from teeth_ops.anatomy.dentition import Pair
+    from teeth_ops.anatomy.measures import measure_pair
     from teeth_ops.anatomy.seating import seated
     from teeth_ops.io.dentitions import one_case
 
     pair = one_case(path).read(label_scheme)
-    if pair.pre and pair.post:
-        extracted = tuple(set(pair.pre.numbers) - set(pair.post.numbers))
-        return {"pre": measure(seated(pair.pre)), "post": measure(seated(pair.post), extracted)}
-    return measure(seated(pair.pre or pair.post))  # type: ignore[arg-type]
+    states = measure_pair(Pair(*(state and seated(state) for state in (pair.pre, pair.post))))
+    return states if len(states) > 1 else states.popitem()[1]
 
 
 def _sheet(output: PathLike | None, overwrite: bool) -> Path:
@@ -102,6 +101,21 @@ def train_pairs(
 ) -> Path:
     """Train the pair generator, and return the model folder. `settings` override any id of `train.json`."""
     return _run(PAIRS, "train", locals())
+
+
+def evaluate_pairs(
+    dataset: PathLike | None,
+    output: PathLike,
+    n: int | None = None,
+    *,
+    seed: int = 0,
+    label_scheme: str | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Score generated pairs against up to `n` held-out cases. Writes JSON, CSV and a report, and returns the report."""
+    return _run(PAIRS, "evaluate", locals())
 
 
 def edit_cbct(
@@ -176,6 +190,25 @@ def train_cbct(
 ) -> Path:
     """Train the CBCT editor, and return the model folder. `settings` override any id of `train.json`."""
     return _run(CBCT, "train", locals())
+
+
+def evaluate_cbct(
+    dataset: PathLike | None,
+    output: PathLike,
+    n: int | None = None,
+    *,
+    teeth: int | None = None,
+    fid_2d: PathLike | None = None,
+    fid_3d: PathLike | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    label_scheme: str | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Score edits of up to `n` held-out scans, or phantoms. Writes JSON, CSV and a report, and returns the report."""
+    return _run(CBCT, "evaluate", locals())
 
 
 def export_bundle(bundle: str, output: PathLike, *, model: PathLike | None = None, overwrite: bool = False) -> Path:

@@ -56,7 +56,7 @@ def clearances(dentition: Dentition, reach: float = 0.5, also: list[tuple[int, i
         others = [i for i in np.flatnonzero(((lows < high) & (highs > low)).all((1, 2))) if numbers[i] != b]
         keys = [(min(numbers[i], b), max(numbers[i], b)) for i in others]
         near = [clouds[i].compress(((clouds[i] > low) & (clouds[i] < high)).all(0), axis=1) for i in others]
-        least = _least(dentition[b], near, [found.get(key, reach) for key in keys]) if near else []
+        least = _least(dentition[b], near, [found.get(key, reach) for key in keys]) if near else np.empty(0)
         found |= {key: float(gap) for key, gap in zip(keys, least, strict=True) if gap < reach}
     for a, b in map(sorted, also or []):
         if (a, b) not in found:

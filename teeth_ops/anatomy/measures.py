@@ -7,7 +7,7 @@ import numpy as np
 from teeth_ops.anatomy.bite import bite_of
 from teeth_ops.anatomy.clearance import clearances, max_penetration
 from teeth_ops.anatomy.crowns import crowns_of
-from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.dentition import Dentition, Pair
 from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.landmarks import contact_points, crown_width, tip
 from teeth_ops.anatomy.numbering import SLOTS, is_right, is_upper, neighbour_pairs, position, twin
@@ -103,3 +103,10 @@ def within_norms(measures: dict[str, Any]) -> bool:
     """Whether `measure` found a finished treatment. A measure whose teeth are missing does not count against it."""
     in_range = all(measures[name] is None or low <= measures[name] <= high for name, (low, high) in NORMS.items())
     return in_range and measures["occlusal_contacts_left"] > 0 and measures["occlusal_contacts_right"] > 0
+
+
+def measure_pair(pair: Pair) -> dict[str, dict[str, Any]]:
+    """`measure` of each state that is known. The spaces of extracted teeth count as closed."""
+    extracted = tuple(set(pair.pre.numbers) - set(pair.post.numbers)) if pair.pre and pair.post else ()
+    states = (("pre", pair.pre, ()), ("post", pair.post, extracted))
+    return {name: measure(state, closed) for name, state, closed in states if state}

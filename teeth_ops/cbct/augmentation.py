@@ -109,12 +109,7 @@ class ScanAugmentation:
             {case.name: case.part for case in cases}, self.split, self.groups, sources_of(cases), hold_out=False
         )
         request = {"copies": self.copies, "most": self.most, "steps": self.editor.steps, "split": parts}
-        job = {
-            "format_version": results.EDIT_FORMAT,
-            **self.editor.folder.provenance(),
-            "seed": self.seed,
-            "request": request,
-        }
+        job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
         read_scan(cases[0].image, cases[0].labels, self.label_scheme)  # A set that cannot be read costs no earlier one.
         lock = FileLock(self.folder / ".lock")  # between torchrun's processes
         with lock:

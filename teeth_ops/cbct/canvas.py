@@ -17,7 +17,7 @@ from teeth_ops.io.label_schemes import MERGED_PULP
 
 # The distances from a tooth, in mm, between which an edit fades out. A removal must also cover the socket's wall.
 ADDED_FADE, REMOVED_FADE = (0.6, 1.6), (1.4, REACH)
-NOISE_MARGIN = 9.0  # mm around a tooth in which noise is measured
+NOISE_MARGIN = 5.0  # mm around an edit in which noise is measured
 
 
 def occupied(anatomy: np.ndarray) -> np.ndarray:
@@ -47,31 +47,31 @@ class Canvas:
         return image, resample(self.scan.anatomy(box), self.grid.cropped(box), window, 0, 0)
 
     def _blend(
-        self,
-        box: Box,
-        tooth: np.ndarray,
-        kept: np.ndarray,
-        drawn: np.ndarray,
-        fade: tuple[float, float],
-        points: np.ndarray,
+        self, box: Box, tooth: np.ndarray, kept: np.ndarray, drawn: np.ndarray, fade: tuple[float, float]
     ) -> None:
         distance = ndimage.distance_transform_edt(~tooth, self.grid.spacing)
         share = np.clip((fade[1] - distance) / (fade[1] - fade[0]), 0, 1) * ~kept
         share, image = share * share * (3 - 2 * share), self.scan.image[box]
         new = image + share * (self.levels.unscaled(drawn) - image)
         if self.rng:  # As much noise as the blend has taken away.
-            noise = Noise.of(self.scan.image[self.grid.box(points, NOISE_MARGIN)], self.grid.spacing)
+            around = self.grid.box(self.grid.cropped(box).corners(), NOISE_MARGIN)
+            noise = Noise.of(self.scan.image[around], self.grid.spacing)
             new += np.sqrt(1 - (1 - share) ** 2) * noise.draw(image.shape, self.rng)
         self._write(box, new, share > 0)
 
-    def add(self, fdi: int, window: Grid, drawn: np.ndarray, shape: Shape) -> float:
-        """Blend in a tooth that was `drawn` in this shape, and label it. Returns its volume in mm³."""
+    def place(self, shape: Shape) -> tuple[Box, np.ndarray]:
+        """A box around a tooth to add, and the voxels in it that the tooth gets."""
         box = self.grid.box(shape.points, REACH + 1)
-        part, kept = self.grid.cropped(box), occupied(self.scan.anatomy(box))
-        pieces = ndimage.label((shape.mask(part) > 0.5) & ~kept, np.ones((3, 3, 3)))[0]
-        tooth = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1  # A neighbour may cut a bit off.
-        values = resample(drawn, window, part, 3)
-        self._blend(box, tooth, kept, values, ADDED_FADE, shape.points)
+        free = (shape.mask(self.grid.cropped(box)) > 0.5) & ~occupied(self.scan.anatomy(box))
+        pieces = ndimage.label(free, np.ones((3, 3, 3)))[0]
+        return box, pieces == np.bincount(pieces.ravel(), minlength=2)[
+            1:
+        ].argmax() + 1  # A neighbour may cut a bit off.
+
+    def add(self, fdi: int, box: Box, tooth: np.ndarray, values: np.ndarray) -> float:
+        """Blend in the scaled `values` around a `tooth`, and label it. Returns its volume in mm³."""
+        part = self.grid.cropped(box)
+        self._blend(box, tooth, occupied(self.scan.anatomy(box)), values, ADDED_FADE)
         scheme, labels = self.scan.scheme, self.scan.labels[box]
         labels[tooth] = scheme.id_of(fdi)
         if self.ids & {*scheme.pulps, MERGED_PULP}:  # This label map has pulps, so the new tooth needs one.
@@ -85,14 +85,8 @@ class Canvas:
         box = self.grid.box(points, REACH + 1.5)
         anatomy = self.scan.anatomy(box)
         tooth = anatomy == fdi
-        self._blend(
-            box,
-            tooth,
-            occupied(anatomy) & ~tooth,
-            resample(drawn, window, self.grid.cropped(box), 3),
-            REMOVED_FADE,
-            points,
-        )
+        values = resample(drawn, window, self.grid.cropped(box), 3)
+        self._blend(box, tooth, occupied(anatomy) & ~tooth, values, REMOVED_FADE)
         self.unlabel(fdi, box)
 
     def replace(self, volume: Grid, drawn: np.ndarray) -> None:

@@ -76,12 +76,7 @@ class ScanEditing:
             "adapt": adapt,
             "steps": self.editor.steps,
         }
-        job = {
-            "format_version": results.EDIT_FORMAT,
-            **self.editor.folder.provenance(),
-            "seed": int(self.seed),
-            "request": request,
-        }
+        job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
         with staged_together(folder, FILES) as draft:
             write_scan(draft / "image.nii.gz", draft / "labels.nii.gz", edit.scan)
             results.preview({"before": scan, "after": edit.scan}, edit).save(draft / "preview.png")

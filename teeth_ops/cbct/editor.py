@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from monai.inferers import SlidingWindowInferer
-from scipy.special import expit
 
 from teeth_ops import options
 from teeth_ops.anatomy import rigid
@@ -16,17 +15,18 @@ from teeth_ops.anatomy.grid import Grid, resample
 from teeth_ops.anatomy.numbering import TeethLike, listed, occlusal_sign, parse_teeth, presence
 from teeth_ops.anatomy.tissues import FIRST_TOOTH, Levels
 from teeth_ops.cbct.canvas import Canvas, occupied
+from teeth_ops.cbct.drawing import WindowDrawing
 from teeth_ops.cbct.phantom.bank import DentitionBank
-from teeth_ops.cbct.proposal import Shape, fitted
+from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites
-from teeth_ops.cbct.window import FINEST, guide, window_around, zone
 from teeth_ops.errors import InputError
 from teeth_ops.io.files import PathLike
 from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import CBCT, model_path
 from teeth_ops.networks import WaveletUNet
 
+CUDA_BATCH = 8
 MAX_OVERLAP = 0.3  # of a proposed tooth, with other teeth, implants or the canal
 MAX_UNSEEN = 0.2  # of it, outside the field of view
 
@@ -52,11 +52,13 @@ class CbctEditor:
         device: str | None = None,
         steps: int | None = None,
         overlap: float = 0.25,
+        batch: int | None = None,
     ) -> None:
-        """`overlap` is that of the sliding windows, for a whole-volume network."""
+        """`overlap` is that of the sliding windows, for a whole-volume network. `batch` windows are drawn at once."""
         self.folder = ModelFolder(model_path(model_dir, CBCT), CBCT)
         self.device, self.steps = options.device(device), self.folder.sampling_steps(steps)
         self.network = self.folder.load("model", WaveletUNet).to(self.device)
+        self.batch = batch or (CUDA_BATCH if self.device.type == "cuda" else 1)
         self.bank = self.folder.load("bank", DentitionBank)
         self.inferer = SlidingWindowInferer(
             self.network.size, overlap=overlap, mode="gaussian", sw_device=self.device, device="cpu"
@@ -89,9 +91,9 @@ class CbctEditor:
         if self.network.guided:
             for fdi, shape in planned.items():
                 _check_site(canvas, fdi, shape, remove)
-            for fdi in remove:
-                self._remove(canvas, fdi, sites.labelled(fdi), random)
-            added = {fdi: self._add(canvas, fdi, shape, random) for fdi, shape in planned.items()}
+            drawing = WindowDrawing(self.network, self.steps, self.batch, canvas, sites, random)
+            drawing.remove(remove)
+            added = drawing.add(planned)
         else:
             self._redraw(canvas, sites, planned, remove, random)
             added = {fdi: {"shape": "unlabelled"} for fdi in add}
@@ -104,50 +106,6 @@ class CbctEditor:
             remove,
             {fdi: cloud.mean(0) for fdi, cloud in clouds.items()},
         )
-
-    def _window(self, canvas: Canvas, fdi: int, shape: Shape) -> Grid:
-        spacing = np.clip(canvas.grid.spacing.mean(), FINEST * self.network.spacing, self.network.spacing)
-        return window_around(shape.points, fdi, self.network.size, spacing)
-
-    def _draw(
-        self,
-        window: Grid,
-        image: np.ndarray,
-        guides: np.ndarray,
-        teeth: np.ndarray,
-        steps: int,
-        random: torch.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The window's new image, and the logits of the added tooth."""
-        inputs = (
-            np.concatenate([image[None], guides]),
-            presence(teeth),
-            zone(np.abs(guides[:2]).max(0), window.spacing[0])[None],
-        )
-        condition, wanted, drawn = (torch.from_numpy(array)[None].to(self.device) for array in inputs)
-        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
-            new, logits = self.network.draw(condition, wanted, steps, drawn, random)
-        return new[0, 0].float().cpu().numpy(), logits[0, 0].float().cpu().numpy()
-
-    def _remove(self, canvas: Canvas, fdi: int, shape: Shape, random: torch.Generator) -> None:
-        window = self._window(canvas, fdi, shape)
-        image, anatomy = canvas.read(window)
-        others = anatomy * (anatomy != fdi)
-        drawn, _ = self._draw(
-            window, image, guide(others, remove=shape.mask(window)), np.unique(others), self.steps, random
-        )
-        canvas.remove(fdi, window, drawn, shape.points)
-
-    def _add(self, canvas: Canvas, fdi: int, shape: Shape, random: torch.Generator) -> dict[str, Any]:
-        window = self._window(canvas, fdi, shape)
-        image, anatomy = canvas.read(window)
-        teeth = np.append(np.unique(anatomy), fdi)
-        if shape.source != "mask":  # First where: the network fits the guess to the gap. Then what.
-            _, logits = self._draw(window, image, guide(anatomy, add=shape.mask(window), exact=False), teeth, 1, random)
-            shape = fitted(shape, window, expit(logits))
-        guides = guide(anatomy, add=shape.mask(window) * ~occupied(anatomy))
-        volume = canvas.add(fdi, window, self._draw(window, image, guides, teeth, self.steps, random)[0], shape)
-        return {"shape": shape.source, "volume_mm3": round(volume, 1)}
 
     def _redraw(
         self,
@@ -169,10 +127,11 @@ class CbctEditor:
         )
         image = canvas.levels.scaled(resample(canvas.scan.image, canvas.grid, volume, 1, canvas.lowest))
         wanted = torch.from_numpy(presence(sites.own.keys() - set(remove) | planned.keys()))[None].to(self.device)
-        drawn = self.inferer(
-            torch.from_numpy(image)[None, None],
-            lambda part: self.network.draw(part, wanted, self.steps, generator=random)[0],
-        )
+        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
+            drawn = self.inferer(
+                torch.from_numpy(image)[None, None],
+                lambda part: self.network.draw(part, wanted, self.steps, generator=random)[0],
+            )
         canvas.replace(volume, drawn[0, 0].numpy())
         for fdi in remove:
             canvas.unlabel(fdi, canvas.grid.box(sites.own[fdi], 4))

@@ -1,6 +1,6 @@
 """Training examples for the guided network: one tooth to add or to remove, in its window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +11,14 @@ from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.grid import Grid, resample
 from teeth_ops.anatomy.numbering import SLOTS, position, presence
 from teeth_ops.anatomy.tissues import DENTINE_LEVEL, FIRST_TOOTH, HIGHEST, LOWEST, SOFT_LEVEL
+from teeth_ops.cbct.painter import Painter, donors
 from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import Phantom, grow_teeth
 from teeth_ops.cbct.window import FINEST, guide, softened, window_around, zone
 from teeth_ops.networks import WaveletUNet
 from teeth_ops.transforms.fill import fill_cavities
 
-TASKS = {"add": 0.4, "place": 0.25, "remove": 0.35}  # to "place" is to add from a guide that is only a guess
+TASKS = {"add": 0.65, "place": 0.1, "remove": 0.25}  # to "place" is to add from a guide that is only a guess
 GUESS_SHIFT, GUESS_TURN = 0.45, 3.0  # how far off a guess is, in mm and degrees along each axis
 
 
@@ -54,11 +55,25 @@ def _as_labelled(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return softened(mask) > rng.uniform(0.3, 0.7)
 
 
+def _donor(fdi: int, teeth: Iterable[int], rng: np.random.Generator) -> int | None:
+    """Mostly the most like tooth, and at times none."""
+    alike = donors(fdi, teeth)
+    return alike[rng.integers(len(alike)) * (rng.random() < 0.4)] if alike and rng.random() > 0.15 else None
+
+
 class PhantomWindows:
     """A phantom's window drawn with and without a tooth, which gives exact targets for both tasks."""
 
     def __init__(self, network: WaveletUNet, bank: DentitionBank, numbers: Sequence[int]) -> None:
         self.size, self.spacing, self.bank, self.numbers = network.size, network.spacing, bank, numbers
+        self.painted = network.painted
+
+    def _painter(self, phantom: Phantom, fdi: int, spacing: float, rng: np.random.Generator) -> Painter | None:
+        if (donor := _donor(fdi, SLOTS, rng)) is None:
+            return None
+        grid = _jittered(window_around(phantom.teeth[donor].points(1.2), donor, (8, 8, 8), spacing), rng)
+        drawing = phantom.draw(grid, [donor])
+        return Painter.of(phantom.scanner.noisy(drawing.image(), grid, rng), drawing.labels == donor, grid, donor)
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         crowns = self.bank.crowns(rng.choice(self.numbers))
@@ -93,6 +108,9 @@ class PhantomWindows:
                 guide(labels, add=guess.distances(grid.moved(error))[0] < 0, exact=False),
             )
         condition = phantom.scanner.noisy(condition, grid, rng)
+        if task == "add" and self.painted:
+            painter = self._painter(phantom, fdi, spacing, rng) or Painter.flat()
+            condition = painter.paint(condition, tooth, grid, fdi)
         if rng.random() < 0.08:  # the edge of the field of view
             outside = (grid.points() - grid.corners().mean(0)) @ rigid.unit(rng.normal(size=3)) > rng.uniform(8, 14)
             condition[outside] = target[outside] = phantom.scanner.air
@@ -114,14 +132,26 @@ class ScanWindows:
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         if rng.random() >= self.share:
             return self.phantoms(rng)
-        case, size, spacing = self.cases[int(rng.integers(len(self.cases)))], self.phantoms.size, self.phantoms.spacing
+        case = self.cases[int(rng.integers(len(self.cases)))]
         fdi = int(rng.choice(list(case["teeth"])))
-        grid = _jittered(window_around(case["teeth"][fdi], fdi, size, spacing, grow=False), rng)
-        source = Grid(case["affine"], case["image"].shape)
-        image, labels = resample(case["image"], source, grid, 3), resample(case["label"], source, grid, 0, 0)
+        image, labels, grid = self._window(case, fdi, rng)
         tooth, others = labels == fdi, labels * ((labels != fdi) & (labels >= FIRST_TOOTH))
         filled = fill_cavities(np.where(others > 0, SOFT_LEVEL, image), tooth)
         cavity = ndimage.binary_dilation(tooth, iterations=2) & (others == 0)
         noise = (image - softened(image))[image < (SOFT_LEVEL + DENTINE_LEVEL) / 2]
         condition = np.where(cavity, filled + rng.choice(noise, image.shape) if len(noise) else filled, image)
-        return _example(condition, image, tooth, guide(others, add=tooth), others, fdi, "add", spacing)
+        if self.phantoms.painted:
+            painter = self._painter(case, fdi, rng) or Painter.flat()
+            condition = painter.paint(condition, tooth, grid, fdi)
+        return _example(condition, image, tooth, guide(others, add=tooth), others, fdi, "add", self.phantoms.spacing)
+
+    def _window(self, case: dict[str, Any], fdi: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Grid]:
+        window = window_around(case["teeth"][fdi], fdi, self.phantoms.size, self.phantoms.spacing, grow=False)
+        source, grid = Grid(case["affine"], case["image"].shape), _jittered(window, rng)
+        return resample(case["image"], source, grid, 3), resample(case["label"], source, grid, 0, 0), grid
+
+    def _painter(self, case: dict[str, Any], fdi: int, rng: np.random.Generator) -> Painter | None:
+        if (donor := _donor(fdi, case["teeth"], rng)) is None:
+            return None
+        image, labels, grid = self._window(case, donor, rng)
+        return Painter.of(image, labels == donor, grid, donor)

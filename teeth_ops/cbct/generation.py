@@ -69,12 +69,7 @@ class ScanGeneration:
             "spacing": self.spacing,
             "steps": self.editor.steps,
         }
-        job = {
-            "format_version": results.EDIT_FORMAT,
-            **self.editor.folder.provenance(),
-            "seed": self.seed,
-            "request": request,
-        }
+        job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
         count, overwrite = options.whole(self.count, "n", 1, MAX_CASES), options.flag(self.overwrite, "overwrite")
         cases = CaseSet(
             str(self.output_dir),

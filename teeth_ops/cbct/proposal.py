@@ -36,12 +36,25 @@ class Shape:
 
 def _marks(points: np.ndarray, fdi: int) -> np.ndarray:
     """(3, 3): the centres of the crown, the middle and the apical part. They lie at fixed depths, as roots vary."""
+    points = points[:: len(points) // 1500 + 1]
     axis = long_axis(points, tooth_axes(fdi)[2])
     depth = np.percentile(points @ axis, 99.5) - points @ axis
     weights = np.exp(-0.5 * ((depth - np.array([[3.5], [9.5], [15.0]])) / 2.5) ** 2) + 1e-9
     marks = weights @ points / weights.sum(1, keepdims=True)
     marks[2] += (marks[1] @ axis - 5.0 - marks[2] @ axis) * axis
     return marks
+
+
+def _onto(marks: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    # Points beside the crown keep the tooth from spinning about its own axis.
+    levers = np.vstack([np.eye(3), -np.eye(3)]) * 2
+    return rigid.fit_rigid(np.vstack([marks, marks[0] + levers]), np.vstack([wanted, wanted[0] + levers]))
+
+
+def toward(shape: Shape, other: Shape, fdi: int, share: float) -> Shape:
+    """The shape, moved a `share` of the way to where the `other` stands and leans."""
+    marks = _marks(shape.points, fdi)
+    return shape.moved(_onto(marks, marks + share * (_marks(other.points, fdi) - marks)))
 
 
 def carry(donor: Clouds, own: Clouds, fdi: int, scaled: bool) -> np.ndarray:
@@ -64,12 +77,7 @@ def carry(donor: Clouds, own: Clouds, fdi: int, scaled: bool) -> np.ndarray:
     if len(misfit):
         order = np.argsort(steps[same_jaw])
         between = [np.interp(0, steps[same_jaw][order], column[order]) for column in misfit.reshape(len(misfit), 9).T]
-        # Points beside the crown keep the tooth from spinning about its own axis.
-        levers = np.vstack([np.eye(3), -np.eye(3)]) * 2
-        wanted = marks + FOLLOWS * np.reshape(between, (3, 3))
-        motion = (
-            rigid.fit_rigid(np.vstack([marks, marks[0] + levers]), np.vstack([wanted, wanted[0] + levers])) @ motion
-        )
+        motion = _onto(marks, marks + FOLLOWS * np.reshape(between, (3, 3))) @ motion
     if scaled:
         sizes = [
             np.sqrt(np.linalg.det(np.cov(own[other].T)) / np.linalg.det(np.cov(donor[other].T))) ** (1 / 3)

@@ -9,13 +9,14 @@ from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import arch_frame
-from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.grid import Box, Grid, resample
 from teeth_ops.anatomy.numbering import is_upper, occlusal_sign, position, twin
-from teeth_ops.anatomy.tissues import MANDIBLE, MAXILLA
+from teeth_ops.anatomy.tissues import MANDIBLE, MAXILLA, Levels
+from teeth_ops.cbct.painter import Painter, donors
 from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import crown_tables, grow_teeth
 from teeth_ops.cbct.phantom.teeth import WholeTooth
-from teeth_ops.cbct.proposal import Shape, carry, varied
+from teeth_ops.cbct.proposal import Shape, carry, toward, varied
 from teeth_ops.cbct.scan import MIRROR, Scan
 from teeth_ops.cbct.window import softened
 from teeth_ops.errors import InputError
@@ -28,7 +29,8 @@ def tooth_shape(tooth: WholeTooth, source: str = "template") -> Shape:
 
 
 def mask_shape(mask: np.ndarray, grid: Grid, source: str) -> Shape:
-    box = grid.box(rigid.apply(grid.affine, np.argwhere(mask)), 1.5)
+    ends = [(side.start, side.stop) for side in ndimage.find_objects(mask.view(np.uint8))[0]]
+    box = grid.box(rigid.apply(grid.affine, np.transpose(ends)), 1.5)
     part, grid = mask[box], grid.cropped(box)
     points = rigid.apply(grid.affine, np.argwhere(part))
     soft = softened(part, 0.4)
@@ -86,12 +88,24 @@ class Sites:
         teeth = grow_teeth(crown_tables(crowns), np.random.default_rng(self.seed), spread=0.25)
         return {fdi: tooth_shape(tooth, "dentition" if self.crowns else "template") for fdi, tooth in teeth.items()}
 
-    def labelled(self, fdi: int) -> Shape:
-        """A tooth of the scan."""
+    def _solid(self, fdi: int) -> tuple[Box, np.ndarray, Grid]:
         box = self.scan.grid.box(self.scan.teeth[fdi], 2)
         # A label may leave the pulp out, and the network would draw such a hole as air.
-        solid = ndimage.binary_fill_holes(self.scan.anatomy(box) == fdi)
-        return mask_shape(solid, self.scan.grid.cropped(box).moved(self.frame), "twin")
+        around = ndimage.label(np.pad(self.scan.anatomy(box) != fdi, 1, constant_values=True))[0]
+        return box, around[1:-1, 1:-1, 1:-1] != around[0, 0, 0], self.scan.grid.cropped(box).moved(self.frame)
+
+    def labelled(self, fdi: int) -> Shape:
+        """A tooth of the scan."""
+        return mask_shape(*self._solid(fdi)[1:], "twin")
+
+    def painter(self, fdi: int, levels: Levels) -> Painter:
+        """From the scan's most like tooth that is sound, and whole in the field of view."""
+        for donor in donors(fdi, self.own):
+            box, solid, grid = self._solid(donor)
+            whole = solid[1:-1, 1:-1, 1:-1].sum() > 0.995 * solid.sum()
+            if whole and (painter := Painter.of(levels.scaled(self.scan.image[box]), solid, grid, donor)):
+                return painter
+        return Painter.flat()
 
     def propose(self, fdi: int) -> Shape:
         mirrored = {twin(other): rigid.apply(MIRROR, points) for other, points in self.own.items()}
@@ -102,6 +116,8 @@ class Sites:
             and sum(is_upper(other) == is_upper(fdi) and other in mirrored for other in self.own) >= 2
         ):
             shape = self.labelled(twin(fdi)).moved(carry(mirrored, self.own, fdi, scaled=False) @ MIRROR)
+            # Part of how a twin stands is its own accident. At the end of the arch, a template knows still less.
+            shape = toward(shape, self._from_template(fdi), fdi, 0.35 if position(fdi) < 7 else 0.12)
         else:
             shape = self._from_template(fdi)
         return varied(shape, fdi, np.random.default_rng([self.seed, fdi]))

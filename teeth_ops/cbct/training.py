@@ -106,8 +106,8 @@ class CbctTraining:
             run.begin(files, split=self.data.split if needed else None, sampling_steps=self.sampling_steps)
             figures = self.stage.train(
                 run,
-                self._source(training, self.bank.training_numbers),
-                self._source(validation or training, self.bank.training_numbers),
+                self._source(training),
+                self._source(validation or training),
                 len(self.data.split["train"]),
             )
         if run.writes:
@@ -132,8 +132,8 @@ class CbctTraining:
 
         return prepare_cases(names, prepare)
 
-    def _source(self, cases: list[Prepared], dentitions: Sequence[int]) -> Source:
+    def _source(self, cases: list[Prepared]) -> Source:
         if not self.network.guided:
             return AugmentedVolumes(cases, self.augmentation)
-        phantoms = PhantomWindows(self.network, self.bank, dentitions)
+        phantoms = PhantomWindows(self.network, self.bank, self.bank.training_numbers)
         return ScanWindows(cases, phantoms, self.real_share) if cases else phantoms

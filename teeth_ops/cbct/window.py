@@ -27,13 +27,18 @@ def long_axis(points: np.ndarray, up: np.ndarray) -> np.ndarray:
     return up
 
 
-def window_around(points: np.ndarray, fdi: int, size: tuple[int, ...], spacing: float, grow: bool = True) -> Grid:
-    """For a tooth's points in the arch frame. With `grow`, it is larger than `size` where the tooth needs that."""
+def own_axes(points: np.ndarray, fdi: int) -> np.ndarray:
+    """Rows: the distal, buccal and occlusal directions of a tooth, from its points in the arch frame."""
     distal, buccal, up = tooth_axes(fdi)
     up = long_axis(points, up)
     distal = rigid.unit(distal - (distal @ up) * up)
     across = np.cross(up, distal)
-    axes = np.array([distal, across * np.copysign(1, across @ buccal), up])
+    return np.array([distal, across * np.copysign(1, across @ buccal), up])
+
+
+def window_around(points: np.ndarray, fdi: int, size: tuple[int, ...], spacing: float, grow: bool = True) -> Grid:
+    """For a tooth's points in the arch frame. With `grow`, it is larger than `size` where the tooth needs that."""
+    axes = own_axes(points, fdi)
     local = points @ axes.T
     needed = np.ceil((np.ptp(local, axis=0) + 2 * REACH) / spacing / 8).astype(int) * 8
     return Grid.around((local.min(0) + local.max(0)) / 2 @ axes, axes, tuple(np.maximum(size, needed * grow)), spacing)

@@ -38,6 +38,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--model": {"metavar": "DIR", "help": "a folder that train wrote (default: the shipped weights)"},
     "--device": {"help": "cpu or cuda (default: the best there is)"},
     "--overwrite": {"action": "store_true", "help": "replace an earlier result"},
+    "--teeth": {"type": int, "help": "how many teeth of each scan to remove and add again (default 8)"},
+    "--fid-2d": {"metavar": "FILE", "help": "ResNet-18's weights for the three-plane FID, or hub to download them"},
+    "--fid-3d": {"metavar": "FILE", "help": "MedicalNet ResNet-50's weights for the 3D FID, or hub to download them"},
     "--studies": {"metavar": "DIR", "required": True, "help": "the folder of cases"},
     "--host": {"help": "default 127.0.0.1; the server has no login"},
     "--port": {"type": int, "help": "default 8000"},
@@ -65,6 +68,7 @@ COMMANDS = {
     "pairs measure": ("measure_dentition", "print the clinical measures of a dentition", "path --json --label-scheme"),
     "pairs check": ("check_pairs", "list the problems of a data set", CHECKING),
     "pairs train": ("train_pairs", "train the pair generator", f"{TRAINING} --stage"),
+    "pairs evaluate": ("evaluate_pairs", "score a model against held-out cases", f"dataset -N {MAKING}"),
     "cbct edit": (
         "edit_cbct",
         "add or remove teeth in a scan",
@@ -78,6 +82,11 @@ COMMANDS = {
     ),
     "cbct check": ("check_cbct", "list the problems of a data set", CHECKING),
     "cbct train": ("train_cbct", "train the CBCT editor", TRAINING),
+    "cbct evaluate": (
+        "evaluate_cbct",
+        "score a model on held-out scans",
+        f"dataset -N --teeth --steps --fid-2d --fid-3d {MAKING}",
+    ),
     "export": ("export_bundle", "write a bundle that stands alone", "bundle -o --model --overwrite"),
     "label-server": ("serve_label_app", "start MONAI Label with the CBCT editor", "--studies --host --port"),
 }
@@ -95,6 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
         )
     flags = {names.split()[0]: (names.split(), settings) for names, settings in OPTIONS.items()}
     flags["DATASET"] = (["dataset"], {"metavar": "DATASET", "help": "your cases"})
+    flags["-N"] = (["-n"], {"type": int, "help": "the most cases to score (default 100 pairs, or 4 scans)"})
     flags["-O"] = (
         ["-o", "--output"],
         {"metavar": "DIR", "help": "for the contact sheet (default: a temporary folder)"},

@@ -1,5 +1,6 @@
 """Runs a command and reports on it."""
 
+import gc
 import json
 import sys
 from typing import Any
@@ -15,6 +16,14 @@ def _table(measures: dict[str, Any]) -> str:
     shown = {name: value for name, value in measures.items() if name != "contact_gaps"}
     shown["teeth"] = " ".join(map(str, shown["teeth"]))
     return "\n".join(f"{name:25} {'-' if value is None else value}" for name, value in shown.items())
+
+
+def command() -> int:
+    """`main` in a process of its own, where searching the libraries' million objects for garbage only costs seconds."""
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:

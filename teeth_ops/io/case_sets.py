@@ -35,7 +35,7 @@ class CaseSet:
         overwrite: bool,
         inputs: Iterable[PathLike | None],
     ) -> None:
-        self.folder, self.count = Path(folder), count
+        self.folder = Path(folder)
         self.preview = self.folder / "preview.png"
         self.first = bool(share([0]))  # whether this process writes the preview
         earlier = {

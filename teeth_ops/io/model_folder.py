@@ -72,10 +72,7 @@ class ModelFolder:
 
     def load_into(self, name: str, part: Sized) -> None:
         stored = self.sizes(name)
-        differing = [
-            f"{key} {value} against {stored.get(key)}" for key, value in part.sizes.items() if stored.get(key) != value
-        ]
-        if differing:
+        if differing := part.differences(stored):
             raise InputError(f"{self.path}: the configured {name} differs from the stored one: {', '.join(differing)}")
         try:
             part.load_state_dict(load_tensors(self.path / f"{name}.pt"))
@@ -98,9 +95,13 @@ class ModelFolder:
         """Those asked for, or else those of the preset that trained this model."""
         return options.whole(self.description().get("sampling_steps") if asked is None else asked, "steps", 1, 1000)
 
-    def provenance(self) -> dict[str, Any]:
-        """What every output records about its maker."""
+    def digest(self) -> str:
         digest = hashlib.sha256()
         for name in sorted(self.description()["parts"]):
             digest.update((self.path / f"{name}.pt").read_bytes())
-        return {"synthetic": True, "teeth_ops_version": __version__, "weights_sha256": digest.hexdigest()}
+        return digest.hexdigest()
+
+    def provenance(self, format: int, seed: int, request: dict[str, Any]) -> dict[str, Any]:
+        """What every output, in this version of its `format`, records about how it was made."""
+        maker = {"synthetic": True, "teeth_ops_version": __version__, "weights_sha256": self.digest()}
+        return {"format_version": format, **maker, "seed": int(seed), "request": request}

@@ -1,13 +1,22 @@
-"""Exact Chamfer distances between whole dentitions, for sets of hundreds."""
+"""Distances between two sets of dentitions, each (T, N, 3) points in the arch frame."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
+import torch
 
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.sampling import farthest_points
+from teeth_ops.metrics.chamfer import chamfer_distances
+from teeth_ops.metrics.earth_mover import INDEX_BITS, earth_mover_distances
+
+Clouds = Sequence[np.ndarray]
+
+DISTANCES = ("CD", "EMD")
+#: How many of a dentition's likeliest neighbours are measured by EMD.
+SHORTLIST = 8
 
 
 def tooth_clouds(dentition: Dentition, count: int = 128) -> np.ndarray:
@@ -16,102 +25,79 @@ def tooth_clouds(dentition: Dentition, count: int = 128) -> np.ndarray:
     return np.array([tooth.surface[0][farthest_points(tooth.surface[0], count)] for tooth in teeth], np.float32)
 
 
-@numba.njit(cache=True, fastmath=True)
-def _closer(points: np.ndarray, others: np.ndarray, best: np.ndarray) -> None:
-    """Lower `best` to the squared distances of the first of (3, N) `points` from (3, M) `others`."""
-    x, y, z = points[0], points[1], points[2]
-    for j in range(0, others.shape[1] - 1, 2):
-        a, b, c, d, e, f = (
-            others[0, j],
-            others[1, j],
-            others[2, j],
-            others[0, j + 1],
-            others[1, j + 1],
-            others[2, j + 1],
-        )
-        for i in range(len(best)):
-            first = (x[i] - a) * (x[i] - a) + (y[i] - b) * (y[i] - b) + (z[i] - c) * (z[i] - c)
-            second = (x[i] - d) * (x[i] - d) + (y[i] - e) * (y[i] - e) + (z[i] - f) * (z[i] - f)
-            best[i] = min(best[i], min(first, second))
-
-
-@numba.njit(cache=True, fastmath=True)
-def _one_way(a: np.ndarray, a_boxes: np.ndarray, b: np.ndarray, b_boxes: np.ndarray) -> float:
-    """The mean squared distance from the points of (T, 3, N) teeth `a` to `b`. Boxes rule out most of b's teeth."""
-    total, count = 0.0, a.shape[2]
-    best, open_best = np.empty(count, np.float32), np.empty(count, np.float32)
-    open_points, open_index = np.empty((3, count), np.float32), np.empty(count, np.int64)
-    apart, slack = np.empty(len(b), np.float32), np.empty(count, np.float32)
-    for s in range(len(a)):
-        closest, least = 0, np.inf
-        for t in range(len(b)):
-            apart[t], centres = 0, 0.0
-            for k in range(3):
-                apart[t] += max(a_boxes[s, 0, k] - b_boxes[t, 1, k], b_boxes[t, 0, k] - a_boxes[s, 1, k], 0) ** 2
-                centres += (a_boxes[s, 0, k] + a_boxes[s, 1, k] - b_boxes[t, 0, k] - b_boxes[t, 1, k]) ** 2
-            if centres < least:
-                closest, least = t, centres
-        best[:] = 1e30
-        _closer(a[s], b[closest], best)
-        worst = best.max()
-        for t in range(len(b)):
-            if t == closest or apart[t] >= worst:
-                continue
-            slack[:] = best
-            for k in range(3):
-                low, high, row = b_boxes[t, 0, k], b_boxes[t, 1, k], a[s, k]
-                for i in range(count):
-                    outside = max(max(low - row[i], row[i] - high), np.float32(0))
-                    slack[i] -= outside * outside
-            used = 0
-            for i in range(count):
-                open_index[used] = i
-                used += slack[i] > 0
-            if used:
-                padded = min((used + 31) // 32 * 32, count)  # whole vectors are faster than a scalar tail
-                for i in range(padded):
-                    j = open_index[min(i, used - 1)]
-                    open_points[0, i], open_points[1, i], open_points[2, i] = a[s, 0, j], a[s, 1, j], a[s, 2, j]
-                    open_best[i] = best[j]
-                _closer(open_points, b[t], open_best[:padded])
-                for i in range(used):
-                    best[open_index[i]] = open_best[i]
-        total += best.sum()
-    return total / (len(a) * count)
-
-
-@numba.njit(cache=True, parallel=True)
-def _all_ways(teeth: np.ndarray, boxes: np.ndarray, starts: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(pairs))
-    for row in numba.prange(len(pairs)):
-        a, b = (
-            slice(starts[pairs[row, 0]], starts[pairs[row, 0] + 1]),
-            slice(starts[pairs[row, 1]], starts[pairs[row, 1] + 1]),
-        )
-        distances[row] = _one_way(teeth[a], boxes[a], teeth[b], boxes[b]) + _one_way(
-            teeth[b], boxes[b], teeth[a], boxes[a]
-        )
-    return distances
-
-
-def chamfer_matrix(
-    first: Sequence[np.ndarray], second: Sequence[np.ndarray], wanted: np.ndarray | None = None
+def distance_matrix(
+    first: Clouds,
+    second: Clouds,
+    distance: str = "CD",
+    wanted: np.ndarray | None = None,
+    limits: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The Chamfer distances in mm² between two sets of (T, N, 3) dentitions, where N is even.
+    """Chamfer distances in mm², or earth mover's distances in mm.
 
-    Those that the boolean matrix `wanted` leaves out are not computed, and are infinite.
+    Those that the boolean matrix `wanted` leaves out are infinite, and so may be those over their `limits`.
     """
-    clouds = [*first, *second]
+    clouds = [np.asarray(cloud) for cloud in (*first, *second)]
     teeth = np.concatenate(clouds, dtype=np.float32)
-    if teeth.shape[1] % 2:
-        raise ValueError(f"expected an even number of points a tooth, found {teeth.shape[1]}")
+    if teeth.shape[1] % 2 or teeth.shape[1] > 2**INDEX_BITS:
+        raise ValueError(f"expected an even number of points a tooth, up to {2**INDEX_BITS}, found {teeth.shape[1]}")
+    if distance not in DISTANCES:
+        raise ValueError(f"expected the distance CD or EMD, found {distance!r}")
     matrix = np.full((len(first), len(second)), np.inf)
-    wanted = np.ones(matrix.shape, bool) if wanted is None else wanted
-    rows, columns = np.nonzero(np.triu(wanted | wanted.T) if first is second else wanted)
-    matrix[rows, columns] = _all_ways(
+    bounds = matrix.copy() if limits is None else limits
+    packed = (
         np.ascontiguousarray(teeth.transpose(0, 2, 1)),
         np.stack([teeth.min(1), teeth.max(1)], axis=1),
         np.cumsum([0, *map(len, clouds)]),
-        np.column_stack([rows, columns + len(first)]),
     )
-    return np.minimum(matrix, matrix.T) if first is second else matrix
+
+    def fill(row: int) -> None:
+        columns = np.arange(len(second)) if wanted is None else np.flatnonzero(wanted[row])
+        pairs = np.column_stack([np.full(len(columns), row), columns + len(first)])
+        matrix[row, columns] = (
+            chamfer_distances(*packed, pairs, bounds[row, columns])
+            if distance == "CD"
+            else earth_mover_distances(*packed, pairs)
+        )
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(fill, range(len(first))))
+    return matrix
+
+
+def _rough(first: Clouds, second: Clouds) -> np.ndarray:
+    """What ranks neighbours: how far each tooth's centre and size are from those of the other's nearest tooth."""
+    teeth, weights = [], []
+    for clouds in (first, second):
+        rows = [np.hstack([np.mean(cloud, axis=1), np.std(cloud, axis=1)]) for cloud in map(np.asarray, clouds)]
+        most = max(map(len, rows))
+        teeth.append(torch.tensor(np.array([np.resize(row, (most, 6)) for row in rows])).float())
+        weights.append(torch.tensor(np.array([(np.arange(most) < len(row)) / len(row) for row in rows])).float())
+    rough = np.empty((len(first), len(second)))
+    for row, (own, weight) in enumerate(zip(teeth[0], weights[0], strict=True)):
+        apart = torch.cdist(teeth[1].flatten(0, 1), own).unflatten(0, teeth[1].shape[:2])
+        there, back = (torch.sqrt(1 + apart.amin(axis) ** 2) for axis in (1, 2))  # as points lie about 1 mm apart
+        rough[row] = there @ weight + (back * weights[1]).sum(1)
+    return rough + 0.3 * np.abs(np.subtract.outer([*map(len, first)], [*map(len, second)]))
+
+
+def neighbour_matrix(
+    first: Clouds, second: Clouds | None = None, distance: str = "CD", shortlist: int | None = None
+) -> np.ndarray:
+    """A `distance_matrix` that holds each row's and each column's least, and is infinite where it can be.
+
+    Without `second`, it is the lower triangle within `first`. With a `shortlist`, and always with EMD, only that many
+    likeliest neighbours are measured, so a nearest one may be missed.
+    """
+    others = first if second is None else second
+    rough = _rough(first, others)
+    exact = distance == "CD" and shortlist is None
+    counted = np.tri(len(first), k=-1, dtype=bool) if second is None else np.ones(rough.shape, bool)
+    rough[~(counted if exact or second is not None else counted | counted.T)] = np.inf
+    count = 3 if exact else shortlist or SHORTLIST
+    ranks = [rough.argsort(axis).argsort(axis) for axis in (0, 1)]
+    likely = counted & (np.minimum(*ranks) < count)
+    matrix = distance_matrix(first, others, distance, likely)
+    if exact:
+        limits = np.maximum(matrix.min(0), matrix.min(1, keepdims=True))
+        matrix = np.minimum(matrix, distance_matrix(first, others, distance, counted & ~likely, limits))
+    return matrix

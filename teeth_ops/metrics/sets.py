@@ -1,32 +1,101 @@
-"""Scores of a generated set against a reference set, from their distance matrices."""
+"""Scores of a generated set of dentitions against a reference set. Each dentition is (T, N, 3) points."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import torch
+from monai.metrics import Metric
+from torch import Tensor
+
+from teeth_ops.metrics.set_distances import Clouds, neighbour_matrix
 
 
-def _without_self(within: np.ndarray) -> np.ndarray:
-    return within + np.diag(np.full(len(within), np.inf))
+@dataclass
+class ShapeSet:
+    """Dentitions, and the `distance` ("CD" or "EMD") that they are compared by. See `neighbour_matrix`."""
+
+    clouds: Clouds
+    distance: str = "CD"
+    shortlist: int | None = None
+
+    @cached_property
+    def within(self) -> np.ndarray:
+        return neighbour_matrix(self.clouds, None, self.distance, self.shortlist)
+
+    @property
+    def nearest(self) -> np.ndarray:
+        """Each one's distance from its nearest other."""
+        return np.minimum(self.within.min(0), self.within.min(1))
 
 
-def one_nna(generated: np.ndarray, reference: np.ndarray, between: np.ndarray) -> float:
-    """How often a shape's nearest neighbour is of its own set, in percent. 50 is ideal for sets of equal size.
+@dataclass
+class SetComparison:
+    """All the scores, from distances that are measured once."""
 
-    The distances are within each set, and `between` has a row for each generated shape.
-    """
-    own = np.concatenate([_without_self(generated).min(1), _without_self(reference).min(1)])
-    return float(100 * np.mean(own < np.concatenate([between.min(1), between.min(0)])))
+    generated: ShapeSet
+    reference: ShapeSet
+
+    @cached_property
+    def between(self) -> np.ndarray:
+        own = self.generated
+        return neighbour_matrix(own.clouds, self.reference.clouds, own.distance, own.shortlist)
+
+    def one_nna(self) -> float:
+        """How often a shape's nearest neighbour is of its own set, in percent. 50 is ideal."""
+        if len(self.generated.clouds) != len(self.reference.clouds):
+            raise ValueError("1-NNA needs two sets of one size")
+        own = np.concatenate([self.generated.nearest, self.reference.nearest])
+        return float(100 * np.mean(own < np.concatenate([self.between.min(1), self.between.min(0)])))
+
+    def coverage(self) -> float:
+        """The percentage of reference shapes that are some generated shape's nearest."""
+        return 100 * len(np.unique(self.between.argmin(1))) / self.between.shape[1]
+
+    def minimum_matching(self) -> float:
+        """The mean distance from a reference shape to its nearest generated one."""
+        return float(self.between.min(0).mean())
+
+    def uniqueness(self, threshold: float | None = None) -> float:
+        """The percentage of shapes farther than `threshold` from every earlier one.
+
+        By default that is the 1st percentile of the reference shapes' distances from their nearest.
+        """
+        limit = np.percentile(self.reference.nearest, 1) if threshold is None else threshold
+        return float(100 * np.mean(self.generated.within.min(1) > limit))
 
 
-def coverage(between: np.ndarray) -> float:
-    """The percentage of reference shapes that are some generated shape's nearest."""
-    return 100 * len(np.unique(between.argmin(1))) / between.shape[1]
+class SetMetric(Metric):
+    """Call it as `metric(generated, reference)`, with two lists of dentitions or two (B, T, N, 3) tensors."""
+
+    def __init__(self, distance: str = "CD") -> None:
+        self.distance = distance
+
+    def __call__(self, y_pred: Clouds, y: Clouds) -> Tensor:
+        sets = (
+            ShapeSet([torch.as_tensor(one).numpy(force=True) for one in side], self.distance) for side in (y_pred, y)
+        )
+        return torch.tensor(self._score(SetComparison(*sets)))
+
+    def _score(self, sets: SetComparison) -> float:
+        raise NotImplementedError
 
 
-def minimum_matching(between: np.ndarray) -> float:
-    """The mean distance from a reference shape to its nearest generated one."""
-    return float(between.min(0).mean())
+class OneNNAMetric(SetMetric):
+    def _score(self, sets: SetComparison) -> float:
+        return sets.one_nna()
 
 
-def uniqueness(generated: np.ndarray, reference: np.ndarray) -> float:
-    """The percentage of shapes far from every earlier one: farther than the reference's closest 1% of neighbours."""
-    threshold = np.percentile(_without_self(reference).min(1), 1)
-    return float(100 * np.mean(~np.tril(generated <= threshold, -1).any(1)))
+class CoverageMetric(SetMetric):
+    def _score(self, sets: SetComparison) -> float:
+        return sets.coverage()
+
+
+class MinimumMatchingMetric(SetMetric):
+    def _score(self, sets: SetComparison) -> float:
+        return sets.minimum_matching()
+
+
+class UniquenessMetric(SetMetric):
+    def _score(self, sets: SetComparison) -> float:
+        return sets.uniqueness()

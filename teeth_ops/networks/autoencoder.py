@@ -6,7 +6,7 @@ import torch
 from monai.networks.layers.vector_quantizer import EMAQuantizer
 from torch import Tensor, nn
 
-from teeth_ops.networks.point_voxel import SCALE, PointVoxel, SlotLinear, grid_to_teeth, mlp, teeth_to_grid, tooth_cells
+from teeth_ops.networks.point_voxel import SCALE, PointVoxel, SlotLinear, grid_to_teeth, mlp, teeth_to_grid, voxel_grid
 from teeth_ops.networks.sized import Exportable
 from teeth_ops.networks.unet import UNet
 
@@ -25,7 +25,8 @@ class ToothAutoencoder(Exportable):
     """Points → r³ voxels a tooth → 3D U-Net → quantised latent → 3D U-Net → points and a presence mask.
 
     With `modes` > 0 the points are in correspondence, and the point head mixes that many of each tooth's principal
-    ways to differ. With 0 it writes free points, as in the paper.
+    ways to differ. With 0 it writes free points, as in the paper. With `whole_arch`, the voxels divide the
+    arch and not each tooth, which is one of its ablations.
     """
 
     anchors: Tensor
@@ -42,9 +43,10 @@ class ToothAutoencoder(Exportable):
         head_width: int,
         modes: int,
         grid: Sequence[int] = (2, 2, 8),
+        whole_arch: bool = False,
     ) -> None:
         super().__init__(locals())
-        self.r, self.grid, self.modes = r, tuple(grid), modes
+        self.r, self.grid, self.modes, self.whole_arch = r, tuple(grid), modes, whole_arch
         self.latent_shape = (latent_channels, *(r * side for side in grid))
         self.register_buffer("anchors", torch.zeros(32, points, 3))
         self.register_buffer("basis", torch.zeros(32, modes, 3 * points))
@@ -82,13 +84,12 @@ class ToothAutoencoder(Exportable):
 
     def encode(self, points: Tensor, mask: Tensor) -> Tensor:
         """(B, 32, N, 3) points and a (B, 32) mask → the (B, C, 2r, 2r, 8r) latent, before quantisation."""
-        voxels = self.point_voxel(points, mask, self.anchors, tooth_cells(points, self.r), 32 * self.r**3)
-        latent = self.encoder(teeth_to_grid(voxels, self.grid, self.r))
+        voxels = voxel_grid(self.point_voxel, points, mask, self.anchors, self.grid, self.r, self.whole_arch)
+        latent = self.encoder(voxels)
         if self.modes:
-            direct = self.encoder_bypass(voxels.reshape(voxels.shape[0], 32, -1))
-            latent = 0.3 * latent + teeth_to_grid(
-                direct.reshape(voxels.shape[0], voxels.shape[1], -1), self.grid, self.r
-            )
+            direct = self.encoder_bypass(grid_to_teeth(voxels, self.grid, self.r))
+            direct = direct.reshape(voxels.shape[0], 32 * self.r**3, -1)
+            latent = 0.3 * latent + teeth_to_grid(direct, self.grid, self.r)
         return self.standardise(latent.float())
 
     def decode(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -71,33 +71,43 @@ class LatentDenoiser(Exportable):
         design, flat, seen = self._design(mask), latents.flatten(1), self._voxels(mask | (not self.told_presence))
         weight, random = PRIOR_CASES if self.directions.any() else 0.05, torch.Generator().manual_seed(0)
         self.blank.copy_(torch.where(seen.all(0), self.blank, (flat * ~seen).sum(0) / (~seen).sum(0).clamp(min=1)))
-        identity, rest = torch.eye(flat.shape[1]), self.variances[-1]
-        before = self.directions * (self.variances[:-1] - rest) @ self.directions.T + rest * identity
+        earlier, before, rest = self.centre.clone(), self._factors(), self.variances[-1].item()
         flat = torch.where(seen, flat, (flat * seen).sum(0) / seen.sum(0).clamp(min=1))
-        ridge, patterns = torch.eye(33) * 0.05 * weight, mask.unique(dim=0, return_inverse=True)[1]
+        known, patterns = design[:fitted], mask.unique(dim=0, return_inverse=True)[1]
+        ridge, total = torch.eye(33) * 0.05 * weight, len(known) + weight
         for _ in range(ROUNDS if not seen.all() else 1):  # stochastic expectation maximisation
-            known, moved = design[:fitted], (flat - design @ self.centre)[:fitted]
-            centre = self.centre + torch.linalg.solve(known.T @ known + ridge, known.T @ moved)
-            offsets = flat - design @ centre
-            covariance = (offsets[:fitted].T @ offsets[:fitted] + weight * before) / (
-                len(known) + weight
-            ) + 1e-4 * identity
-            precision = torch.linalg.inv(covariance.double())
-            for rows in (patterns == pattern for pattern in patterns.unique()):
-                gone = ~seen[rows][0]
-                spread = torch.linalg.inv(precision[gone][:, gone])
-                noise = (
-                    torch.randn(int(rows.sum()), len(spread), generator=random).double()
-                    @ torch.linalg.cholesky(spread).T
-                )
-                flat[rows[:, None] & gone] += (
-                    (noise - offsets[rows].double() @ precision[:, gone] @ spread).float().flatten()
-                )
-        values, vectors = (result.flip(-1) for result in torch.linalg.eigh(covariance))
-        self.centre.copy_(centre)
-        self.directions.copy_(vectors[:, : self.rank])
-        self.variances.copy_(torch.cat([values[: self.rank], values[self.rank - 1 :].mean()[None]]).clamp(min=1e-4))
+            moved = (flat - design @ earlier)[:fitted]
+            self.centre.copy_(earlier + torch.linalg.solve(known.T @ known + ridge, known.T @ moved))
+            offsets = flat - design @ self.centre
+            rows = torch.cat([offsets[:fitted], weight**0.5 * before.T[before.any(0)]]) / total**0.5
+            self._fit_directions(rows, weight * rest / total + 1e-4)
+            for cases in (patterns == pattern for pattern in patterns.unique()):
+                gone = ~seen[cases][0]
+                flat[cases[:, None] & gone] += self._redrawn(offsets[cases], gone, random).flatten()
         return flat.reshape(latents.shape)
+
+    def _factors(self) -> Tensor:
+        """(size, rank): the covariance is their product plus the last variance in every direction."""
+        return self.directions * (self.variances[:-1] - self.variances[-1]).clamp(min=0).sqrt()
+
+    def _fit_directions(self, rows: Tensor, floor: float) -> None:
+        """To the covariance `rows.T @ rows`, plus `floor` in every direction."""
+        _, spreads, directions = torch.linalg.svd(rows, full_matrices=False)
+        values, count = F.pad(spreads**2, (0, rows.shape[1] - len(spreads))) + floor, min(self.rank, len(spreads))
+        self.directions.zero_()[:, :count] = directions[:count].T
+        self.variances.copy_(torch.cat([values[: self.rank], values[self.rank - 1 :].mean()[None]]))
+
+    def _redrawn(self, offsets: Tensor, gone: Tensor, random: torch.Generator) -> Tensor:
+        """The change that draws the `gone` columns of (B, size) offsets anew, given the others."""
+        factors, rest = self._factors().double(), self.variances[-1]
+        factors = factors[:, factors.any(0)]
+        root = torch.linalg.cholesky(factors[~gone].T @ factors[~gone] / rest + torch.eye(factors.shape[1]))
+        likely = torch.linalg.solve_triangular(
+            root, (offsets[:, ~gone].double() @ factors[~gone] / rest).T, upper=False
+        )
+        causes = torch.linalg.solve_triangular(root.T, likely + torch.randn(likely.shape, generator=random), upper=True)
+        drawn = (factors[gone] @ causes).T.float()
+        return drawn + rest.sqrt() * torch.randn(drawn.shape, generator=random) - offsets[:, gone]
 
     @torch.no_grad()
     def sample(self, noise: Tensor, mask: Tensor, steps: int) -> Tensor:
@@ -121,7 +131,9 @@ class LatentDenoiser(Exportable):
 
     def _scaled(self, offsets: Tensor, gains: Tensor) -> Tensor:
         """(B, size) offsets, times (B, rank + 1) gains along the Gaussian's directions."""
-        return gains[:, -1:] * offsets + (offsets @ self.directions * (gains[:, :-1] - gains[:, -1:])) @ self.directions.T
+        with torch.autocast(offsets.device.type, enabled=False):
+            along = offsets @ self.directions * (gains[:, :-1] - gains[:, -1:])
+            return gains[:, -1:] * offsets + along @ self.directions.T
 
     def _unet(self, inputs: list[Tensor], timesteps: Tensor, mask: Tensor) -> Tensor:
         place = self.place.expand(inputs[0].shape[0], -1, -1, -1, -1)

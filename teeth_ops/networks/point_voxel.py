@@ -36,6 +36,16 @@ def teeth_to_grid(voxels: Tensor, grid: Sequence[int], r: int) -> Tensor:
     return blocks.reshape(-1, a * r, b * r, c * r, voxels.shape[-1]).permute(0, 4, 1, 2, 3)
 
 
+def voxel_grid(
+    layer: "PointVoxel", points: Tensor, mask: Tensor, anchors: Tensor, grid: Sequence[int], r: int, whole_arch: bool
+) -> Tensor:
+    """(B, C, 2r, 2r, 8r) features of r³ voxels in each tooth, or of as many that span the `whole_arch`."""
+    if not whole_arch:
+        return teeth_to_grid(layer(points, mask, anchors, tooth_cells(points, r), 32 * r**3), grid, r)
+    shape = [r * side for side in grid]
+    return layer(points, mask, anchors, arch_cells(points, shape), 32 * r**3).transpose(1, 2).unflatten(2, shape)
+
+
 def grid_to_teeth(volume: Tensor, grid: Sequence[int], r: int) -> Tensor:
     """(B, C, 2r, 2r, 8r) → (B, 32, r³·C)."""
     a, b, c = grid

@@ -19,6 +19,14 @@ class Sized(nn.Module):
             if name not in ("self", "__class__")
         }
 
+    def differences(self, stored: dict[str, Any]) -> list[str]:
+        """How `stored` sizes disagree with these. One that they do not name changes no tensor's shape."""
+        return [
+            f"{key} {self.sizes.get(key)} against {value}"
+            for key, value in stored.items()
+            if self.sizes.get(key) != value
+        ]
+
 
 class Exportable(Sized):
     """A network that `torch.jit.script`, and so MONAI's `ckpt_export`, takes by tracing it with all its inputs."""

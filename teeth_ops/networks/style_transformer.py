@@ -7,8 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from teeth_ops.networks.point_voxel import SCALE, SHAPE_SPREAD, PointVoxel, SlotLinear, arch_cells, mlp, tooth_cells
+from teeth_ops.networks.point_voxel import (
+    SCALE,
+    SHAPE_SPREAD,
+    PointVoxel,
+    SlotLinear,
+    arch_cells,
+    grid_to_teeth,
+    mlp,
+    voxel_grid,
+)
 from teeth_ops.networks.sized import Exportable
+
+TEETH = (2, 2, 8)  # jaws, sides and positions
 
 
 def rotation_from_6d(vectors: Tensor) -> Tensor:
@@ -27,28 +38,34 @@ def move_teeth(points: Tensor, rotation: Tensor, shift: Tensor) -> Tensor:
 class StyleExtractor(nn.Module):
     """A code for each tooth, from the mean and the standard deviation over its r³ voxels."""
 
-    def __init__(self, points: int, r: int, width: int, code: int, corresponding: bool) -> None:
+    def __init__(self, points: int, r: int, width: int, code: int, corresponding: bool, swapped: bool) -> None:
         super().__init__()
-        self.r = r
+        self.r, self.swapped = r, swapped
         self.point_voxel = PointVoxel(points, width, corresponding)
         self.from_mean, self.from_spread = (nn.Sequential(SlotLinear(width, 64), mlp(64, 64, code)) for _ in range(2))
 
     def forward(self, points: Tensor, mask: Tensor, anchors: Tensor) -> Tensor:
-        voxels = self.point_voxel(points, mask, anchors, tooth_cells(points, self.r), 32 * self.r**3)
-        variance, mean = torch.var_mean(voxels.float().unflatten(1, (32, -1)), dim=2, correction=0)
+        voxels = voxel_grid(self.point_voxel, points, mask, anchors, TEETH, self.r, whole_arch=self.swapped)
+        teeth = grid_to_teeth(voxels, TEETH, self.r).float().unflatten(2, (self.r**3, -1))
+        variance, mean = torch.var_mean(teeth, dim=2, correction=0)
         return self.from_mean(mean) + self.from_spread((variance + 1e-4).sqrt())
 
 
 class ShapeExtractor(nn.Module):
     """One vector for a dentition, from the maximum over voxels that span the whole arch."""
 
-    def __init__(self, points: int, grid: Sequence[int], width: int, outputs: int, corresponding: bool) -> None:
+    def __init__(
+        self, points: int, grid: Sequence[int], width: int, outputs: int, corresponding: bool, swapped_r: int
+    ) -> None:
         super().__init__()
-        self.grid = tuple(grid)
+        self.grid, self.swapped_r = tuple(grid), swapped_r
         self.point_voxel = PointVoxel(points, width, corresponding)
         self.across = nn.Sequential(nn.Conv3d(width, width, 3, padding=1), nn.SiLU(), nn.Conv3d(width, outputs, 1))
 
     def forward(self, points: Tensor, mask: Tensor, anchors: Tensor) -> Tensor:
+        if self.swapped_r:
+            voxels = voxel_grid(self.point_voxel, points, mask, anchors, TEETH, self.swapped_r, whole_arch=False)
+            return self.across(voxels).amax((2, 3, 4))
         voxels = self.point_voxel(points, mask, anchors, arch_cells(points, self.grid), math.prod(self.grid))
         return self.across(voxels.transpose(1, 2).unflatten(2, self.grid)).amax((2, 3, 4))
 
@@ -75,6 +92,7 @@ class StyleTransformer(Exportable):
 
     With `guided`, the points are in correspondence, each token also knows its own target tooth's size and place, and
     the wanted overjet, overbite and crowding join the condition. The extractors read the first `read` points.
+    With `swapped`, each has the other's voxels, which is one of the paper's ablations.
     """
 
     anchors: Tensor
@@ -91,12 +109,13 @@ class StyleTransformer(Exportable):
         blocks: int,
         heads: int,
         guided: bool,
+        swapped: bool = False,
     ) -> None:
         super().__init__(locals())
         self.read, self.guided = read, guided
         self.register_buffer("anchors", torch.zeros(32, points, 3))
-        self.style_extractor = StyleExtractor(read, r, point_width, code, guided)
-        self.shape_extractor = ShapeExtractor(read, arch_grid, point_width, width, guided)
+        self.style_extractor = StyleExtractor(read, r, point_width, code, guided, swapped)
+        self.shape_extractor = ShapeExtractor(read, arch_grid, point_width, width, guided, r * swapped)
         self.from_code = SlotLinear(code + 2, width)
         if guided:
             self.from_target = SlotLinear(12, width, gain=0.5)

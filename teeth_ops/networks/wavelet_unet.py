@@ -21,16 +21,24 @@ class WaveletUNet(Exportable):
     A `guided` network works on a window around one tooth. It also reads a guide, and its last 8 output bands are the
     logits of the tooth's mask. An unguided one works on whole volumes, as in the paper. `size` in voxels and
     `spacing` in mm are those of what it is trained on. `places` is the number of learned channels that tell an
-    unguided network where in the volume it is, which a small one cannot work out.
+    unguided network where in the volume it is, which a small one cannot work out. A `painted` network finds a tooth
+    to add already sketched into the scan, and finishes it.
     """
 
     low_band: Tensor
 
     def __init__(
-        self, channels: Sequence[int], blocks: int, guided: bool, size: Sequence[int], spacing: float, places: int = 0
+        self,
+        channels: Sequence[int],
+        blocks: int,
+        guided: bool,
+        size: Sequence[int],
+        spacing: float,
+        places: int = 0,
+        painted: bool = False,
     ) -> None:
         super().__init__(locals())
-        self.guided, self.size, self.spacing = guided, tuple(size), spacing
+        self.guided, self.painted, self.size, self.spacing = guided, painted, tuple(size), spacing
         self.scheduler = StridedScheduler(schedule="linear_beta", prediction_type="sample", clip_sample=False)
         self.conditioning = Conditioning(4 * channels[0])
         self.register_buffer("low_band", (torch.arange(8) == 0).float().reshape(8, 1, 1, 1), persistent=False)
@@ -66,8 +74,10 @@ class WaveletUNet(Exportable):
         added, removed = given[:, 8:9] / 8**0.5, (given[:, 16:17] * 3 / 8**0.5).clamp(0, 1)
         scan = given[:, :8] * (1 - removed)  # What the network does not see, it cannot leave an outline of.
         bands = self.unet(torch.cat([noisy, scan, given[:, 8:]], dim=1), embedding).float()
-        # The first guess at the image is the scan's low band, which has little noise. That at the mask is the guide.
-        image = bands[:, :8] + scan * self.low_band * (1 - added)
+        # The first guess at the image is the scan's low band, which has little noise, and all of a painted tooth.
+        # That at the mask is the guide.
+        kept = torch.maximum(self.low_band, (2 * added).clamp(max=1)) if self.painted else self.low_band * (1 - added)
+        image = bands[:, :8] + scan * kept
         return torch.cat([image, 4 * bands[:, 8:] + 12 * (given[:, 8:16] - 0.5 * 8**0.5 * self.low_band)], dim=1)
 
     @torch.no_grad()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from teeth_ops import options
+from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.io.case_sets import MAX_CASES, CaseSet
 from teeth_ops.io.dentitions import find_cases, fingerprint
 from teeth_ops.io.files import PathLike, staged, write_json
@@ -19,6 +20,7 @@ from teeth_ops.pictures.dentitions import dentition_sheet
 
 CASE_FORMAT = 1
 PREVIEWED = 3
+CUDA_BATCH = 32
 
 
 @dataclass
@@ -35,6 +37,7 @@ class PairGeneration:
     format: str = "ply"
     label_scheme: str | None = None
     overwrite: bool = False
+    batch: int | None = None  # cases that Stage I draws at once
 
     def run(self) -> list[Path]:
         """Write the cases, and return their folders."""
@@ -48,14 +51,19 @@ class PairGeneration:
             | inputs
             | {"format": options.one_of(self.format, "format", FORMATS), "steps": self.model.steps}
         )
-        job = {"format_version": CASE_FORMAT, **self.model.folder.provenance(), "seed": self.seed, "request": request}
+        job = self.model.folder.provenance(CASE_FORMAT, self.seed, request)
         count, overwrite = options.whole(self.count, "n", 1, MAX_CASES), options.flag(self.overwrite, "overwrite")
         sources = [path for case in self.styles + self.posts for path in case.paths]
         cases = CaseSet(str(self.output_dir), count, "case.json", job, overwrite, sources)
 
         first: dict[int, GeneratedPair] = {}
-        for number in cases.progress():
-            pair = self._make(number)
+        batch = self.batch or (CUDA_BATCH if self.model.device.type == "cuda" else 1)
+        drafts: dict[int, Dentition] = {}
+        for index, number in enumerate(cases.progress()):
+            if not drafts and not self.posts:
+                numbers = cases.todo[index : index + batch]
+                drafts = dict(zip(numbers, self.generator.draft(self.request, self.seed, numbers), strict=True))
+            pair = self._make(number, drafts.pop(number, None))
             with cases.writing(number) as draft:
                 write_pair(draft, pair.pre, pair.post, self.format)
                 write_json(draft / "case.json", job | self._record(number, pair))
@@ -78,10 +86,10 @@ class PairGeneration:
     def _read_post(self, index: int) -> Aligned:
         return self.generator.own_post(self.posts[index].state("post", self.label_scheme), self.request)
 
-    def _make(self, number: int) -> GeneratedPair:
+    def _make(self, number: int, draft: Dentition | None = None) -> GeneratedPair:
         style = self._style(number % len(self.styles)) if self.styles else None
         post = self._post(number % len(self.posts)) if self.posts else None
-        return self.generator.make(self.request, self.seed, number, style, post)
+        return self.generator.make(self.request, self.seed, number, style, post, draft)
 
     def _record(self, number: int, pair: GeneratedPair) -> dict[str, Any]:
         record = {

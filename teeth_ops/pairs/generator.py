@@ -1,5 +1,6 @@
 """Makes one finished pair: both stages, the clean-up, and the checks that it has to pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -102,10 +103,15 @@ class PairGenerator:
             return [fdi for fdi in known if position(fdi) < 8 or fdi not in request.missing]
         return sorted({*self.model.sampler.draw_teeth(rng), *request.extract})
 
-    def _draw_post(self, request: Request, rng: np.random.Generator) -> Aligned:
-        raw = self.model.aligned(
-            self._teeth(request, rng), rng, exactly=request.missing is not None or bool(request.extract)
-        )
+    def _drafts(self, request: Request, rngs: list[np.random.Generator]) -> list[Dentition]:
+        exactly = request.missing is not None or bool(request.extract)
+        return self.model.aligned_batch([self._teeth(request, rng) for rng in rngs], rngs, exactly)
+
+    def draft(self, request: Request, seed: int, numbers: Sequence[int]) -> list[Dentition]:
+        """Stage I's first attempt at each of these cases, in one batch, for `make` to finish."""
+        return self._drafts(request, [np.random.default_rng([seed, number, 1]) for number in numbers])
+
+    def _finished(self, request: Request, raw: Dentition) -> Aligned:
         solver = ContactSolver(raw)
         crowns = finish_post(solver, raw)
         post = crowns.without(request.absent)
@@ -119,14 +125,22 @@ class PairGenerator:
         return bite if style and np.isnan(asked).all() else limits.possible(bite, asked)
 
     def make(
-        self, request: Request, seed: int, number: int = 0, style: Style | None = None, post: Aligned | None = None
+        self,
+        request: Request,
+        seed: int,
+        number: int = 0,
+        style: Style | None = None,
+        post: Aligned | None = None,
+        draft: Dentition | None = None,
     ) -> GeneratedPair:
         """Case `number` of `seed`. It is the same whatever other cases are made."""
         rng = np.random.default_rng([seed, number])
         asked = request.draw(rng)
         target = self._target(asked, style, rng)
         for attempt in range(1, ATTEMPTS + 1):
-            aligned = post or self._draw_post(request, rng)
+            if attempt > 1 and not post:
+                (draft,) = self._drafts(request, [rng])
+            aligned = post or self._finished(request, draft or self.draft(request, seed, [number])[0])
             chosen = replace(style, bite=target) if style else self.model.draw_style(target, rng)
             raw = aligned.crowns.moved(self.model.motions(*aligned.points, chosen)).without(request.absent)
             start = crossed(raw, limits.crossing(target) * (-1) ** (number + attempt))

@@ -11,7 +11,7 @@ from teeth_ops import options
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.bite import Bite, bite_of
 from teeth_ops.anatomy.crowns import crowns_of
-from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.dentition import Dentition, Tooth
 from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.numbering import SLOT_OF, presence, present_teeth
 from teeth_ops.anatomy.seating import seated
@@ -47,7 +47,7 @@ class PairModel:
         self.denoiser = self.folder.load("model", LatentDenoiser).to(self.device)
         self.transformer = self.folder.load("style", StyleTransformer).to(self.device)
         sampling = FarthestPointsd(
-            "post", self.transformer.sizes["points"], self.templates if self.transformer.guided else None
+            "post", self.transformer.sizes["points"], self.templates if self.autoencoder.modes else None
         )
         self.to_points = Compose([FitTemplatesd(self.templates), sampling, ToToothGridd(), NormalizeTeethd()])
 
@@ -58,19 +58,26 @@ class PairModel:
 
     def aligned(self, teeth: list[int], rng: np.random.Generator, exactly: bool = True) -> Dentition:
         """Stage I: an aligned dentition with these teeth or, unless `exactly`, with those that the mask head finds."""
-        wanted = torch.from_numpy(presence(teeth))[None].to(self.device)
-        noise = torch.from_numpy(rng.standard_normal((1, *self.denoiser.shape), np.float32)).to(self.device)
-        latent = self.denoiser.sample(noise, wanted, self.steps)
-        points, logits, _ = (output.cpu().double().numpy() for output in self.autoencoder.decode(latent))
-        crowns = {}
-        for fdi in teeth if exactly else present_teeth(logits[0] > 0):
-            template, cloud = self.templates[fdi], SCALE * points[0, SLOT_OF[fdi]]
-            crowns[fdi] = (
-                template.through(self.templates.index(fdi), cloud)
-                if self.autoencoder.modes
-                else template.register(cloud)
-            )
-        return in_arch_frame(Dentition(crowns))
+        return self.aligned_batch([teeth], [rng], exactly)[0]
+
+    def aligned_batch(self, teeth: list[list[int]], rngs: list[np.random.Generator], exactly: bool) -> list[Dentition]:
+        """`aligned` for several cases, in one pass through the networks."""
+        wanted = torch.from_numpy(np.array([*map(presence, teeth)])).to(self.device)
+        noise = torch.from_numpy(np.array([rng.standard_normal(self.denoiser.shape, np.float32) for rng in rngs]))
+        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
+            latent = self.denoiser.sample(noise.to(self.device), wanted, self.steps)
+            points, logits, _ = (output.cpu().double().numpy() for output in self.autoencoder.decode(latent))
+        found = teeth if exactly else [present_teeth(there) for there in logits > 0]
+        return [
+            in_arch_frame(Dentition({fdi: self._crown(fdi, clouds) for fdi in own}))
+            for own, clouds in zip(found, points, strict=True)
+        ]
+
+    def _crown(self, fdi: int, points: np.ndarray) -> Tooth:
+        template, cloud = self.templates[fdi], SCALE * points[SLOT_OF[fdi]]
+        return (
+            template.through(self.templates.index(fdi), cloud) if self.autoencoder.modes else template.register(cloud)
+        )
 
     def style_of(self, dentition: Dentition) -> Style:
         """The style of any dentition, in any pose."""

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 import torch.distributed as dist
+from ignite.engine import Events
 from monai.engines import Evaluator, Trainer
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import AveragedModel
@@ -59,6 +60,15 @@ class ObjectiveTrainer(Trainer):
         self.stepper = DistributedDataParallel(objective) if run.world > 1 else objective
         self.loss_scaler = torch.amp.GradScaler(enabled=amp and run.device.type == "cuda")
         self.elapsed, self.progress, self.clock = 0.0, 0.0, time.monotonic()
+        self.waited = self.worked = 0.0
+        self.add_event_handler(Events.GET_BATCH_STARTED, self._lap, None)
+        self.add_event_handler(Events.GET_BATCH_COMPLETED, self._lap, "waited")
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._lap, "worked")
+
+    def _lap(self, total: str | None) -> None:
+        if total:
+            setattr(self, total, getattr(self, total) + time.monotonic() - self.lap)
+        self.lap: float = time.monotonic()
 
     @property
     def averaged(self) -> Objective:

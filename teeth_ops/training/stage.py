@@ -14,7 +14,7 @@ from tqdm import tqdm
 from teeth_ops import options
 from teeth_ops.errors import InputError
 from teeth_ops.io.model_folder import FORMAT, load_tensors, save_tensors
-from teeth_ops.training.draws import batches
+from teeth_ops.training.draws import batches, shared_threads
 from teeth_ops.training.engines import ObjectiveEvaluator, ObjectiveTrainer, on
 from teeth_ops.training.objective import Objective, Source
 from teeth_ops.training.run import Run
@@ -28,6 +28,7 @@ class Stage:
     `val_interval` steps it validates and writes a checkpoint. With `decay` the learning rate warms up and then falls
     along a cosine. It is multiplied by the number of processes. `amp` is mixed precision on CUDA, and with `cpu_amp`
     on CPUs too. That is only for large grids: on grids 2 voxels wide, PyTorch's CPU bfloat16 gradients are wrong.
+    `workers` processes make the examples. With None they take half of the threads, where processes can be forked.
     """
 
     name: str
@@ -43,7 +44,7 @@ class Stage:
     val_batches: int = 4
     amp: bool = True
     cpu_amp: bool = False
-    workers: int = 0
+    workers: int | None = 0
 
     def train(
         self, run: Run, training: Source, validation: Source, cases: int, shares: float = 1.0
@@ -52,13 +53,14 @@ class Stage:
         trainer = self._trainer(run, cases, shares)
         if run.resume and run.checkpoint(self.name).exists():
             snapshot = load_tensors(run.checkpoint(self.name))
-            if (snapshot.get("format"), snapshot.get("sizes")) != (FORMAT, self.objective.network.sizes):
+            if snapshot.get("format") != FORMAT or self.objective.network.differences(snapshot["sizes"]):
                 raise InputError(f"{run.checkpoint(self.name)}: expected a checkpoint of this preset's network sizes")
             trainer.restore(snapshot)
-        trainer.data_loader = batches(
-            training, [run.seed, 0, run.rank], self.batch_size, trainer.state.iteration, self.workers
-        )
-        figures = self._watch(run, trainer, validation) if run.writes else self._fit(trainer)
+        with shared_threads(self.workers) as workers:
+            seed = [run.seed, 0, run.rank]
+            trainer.data_loader = batches(training, seed, self.batch_size, trainer.state.iteration, workers)
+            figures = self._watch(run, trainer, validation) if run.writes else self._fit(trainer)
+        self.waiting = trainer.waited / max(trainer.waited + trainer.worked, 1e-9)  # the share spent waiting for data
         self.objective.network.load_state_dict(trainer.averaged.network.state_dict())
         self.objective.eval()
         run.check_in_step(self.objective.network)

@@ -31,7 +31,7 @@ def test_a_mask_gives_the_tooths_shape(tmp_path, phantom, scan, scan_files):
 
 @pytest.mark.integration
 def test_adapting_changes_the_edit_and_not_the_model(tmp_path, scan_files, editor):
-    before = editor.folder.provenance()
+    before = editor.folder.digest()
     plain, adapted = (
         run_job(
             CBCT,
@@ -46,7 +46,7 @@ def test_adapting_changes_the_edit_and_not_the_model(tmp_path, scan_files, edito
         for adapt in (False, True)
     )
     assert (plain / "image.nii.gz").read_bytes() != (adapted / "image.nii.gz").read_bytes()
-    assert editor.folder.provenance() == before
+    assert editor.folder.digest() == before
 
 
 def test_a_pair_becomes_one_patients_two_scans(tmp_path, pair):

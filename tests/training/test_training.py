@@ -43,10 +43,7 @@ def fail_at(monkeypatch, objective, step):
 
 def test_a_fine_tuned_model_generates_and_logs(pair_model, tmp_path):
     (case,) = teeth_ops.generate_pairs(tmp_path, model=pair_model, format="npz")
-    assert (
-        json.loads((case / "case.json").read_text())["weights_sha256"]
-        != PairModel().folder.provenance()["weights_sha256"]
-    )
+    assert json.loads((case / "case.json").read_text())["weights_sha256"] != PairModel().folder.digest()
     for stage in ("autoencoder", "diffusion", "style"):
         tags = EventAccumulator(str(pair_model / "logs" / stage)).Reload().Tags()
         assert "val_loss" in tags["scalars"] and tags["images"] == ["sample"]

@@ -1,0 +1,189 @@
+"""Times each job beside its baseline, with peak memory, and writes a report. Run it on an idle Linux machine."""
+
+import argparse
+import importlib
+import os
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from teeth_ops import __version__
+from teeth_ops.anatomy.numbering import SLOTS
+from teeth_ops.cli.arguments import build_parser
+from teeth_ops.io.files import read_json, write_json
+from teeth_ops.io.shipped import CBCT, PAIRS, bundle_root
+
+Rows = dict[str, dict[str, float]]
+
+COMMAND = str(Path(sys.executable).with_name("teeth-ops"))
+ALL_BUT_TWO = ",".join(map(str, SLOTS[2:]))
+EDIT = "cbct edit {0}/image.nii.gz --labels {0}/labels.nii.gz --add 36"
+# name: (function in benchmarks/jobs.py, its arguments)
+JOBS = {
+    "One tooth added to a 256³ scan, in process": ("edit",),
+    "Fill at 256³, one tooth": ("fill", [46]),
+    "Fill at 256³, eight teeth": ("fill", [11, 14, 17, 23, 26, 32, 44, 47]),
+    "A finished pair, at n = 100": ("pair",),
+    "Chamfer loss and gradient, on one core": ("chamfer_loss",),
+    "1-NNA with CD, 720 against 720, in core-seconds": ("one_nna", "CD"),
+    "1-NNA with EMD, likewise": ("one_nna", "EMD"),
+}
+INTERFACES = {
+    "pairs generate, 1 pair": "pairs generate",
+    "pairs generate, 10 pairs": "pairs generate -n 10",
+    "pairs measure, 3,000 triangles a tooth": "pairs measure meshes/0000/pre",
+    "pairs measure, 48,000 triangles a tooth": "pairs measure fine",
+    "pairs check, 4 pairs": "pairs check pairs4",
+    "pairs check, 40 pairs": "pairs check pairs40",
+    "pairs train for 3 s, 4 pairs": "pairs train pairs4 --minutes 0.05",
+    "pairs train for 3 s, 40 pairs": "pairs train pairs40 --minutes 0.05",
+    "pairs evaluate, 4 pairs": "pairs evaluate pairs4 -n 4",
+    "pairs evaluate, 20 pairs": "pairs evaluate pairs40 -n 20",
+    "cbct edit, 148×148×128": EDIT.format("small"),
+    "cbct edit, 600×600×450": EDIT.format("large"),
+    "cbct generate, 2 teeth": f"cbct generate --missing {ALL_BUT_TWO}",
+    "cbct generate, 32 teeth": "cbct generate",
+    "cbct augment, 1 copy": "cbct augment small",
+    "cbct augment, 10 copies": "cbct augment small -n 10",
+    "cbct check, 148×148×128": "cbct check small",
+    "cbct check, 600×600×450": "cbct check large",
+    "cbct train for 3 s, 148×148×128": "cbct train small --minutes 0.05",
+    "cbct train for 3 s, 600×600×450": "cbct train large --minutes 0.05",
+    "cbct evaluate, a scan of 4 teeth": "cbct evaluate few --teeth 1",
+    "cbct evaluate, a scan of 27 teeth": "cbct evaluate small --teeth 1",
+    "export": "export pairs",
+    "demo": "demo",
+}
+LABEL = {
+    "cbct edit, 148×148×128": ("add_teeth", "small", {"teeth": 36}),
+    "cbct edit, 600×600×450": ("add_teeth", "large", {"teeth": 36}),
+    "cbct generate, 2 teeth": ("generate_case", "", {"missing": ALL_BUT_TWO}),
+    "cbct generate, 32 teeth": ("generate_case", "", {"missing": "none"}),
+}
+# job: its bundle's config
+CONFIGS = {
+    "generate_pairs": "inference",
+    "edit_cbct": "inference",
+    "generate_cbct": "generate",
+    "augment_cbct": "augment",
+}
+CONFIGS |= {f"{job}_{kind}": job for job in ("train", "evaluate") for kind in ("pairs", "cbct")}
+GROWTH = {
+    "cbct edit, 256³": EDIT.format("usual"),
+    "pairs generate, 100 pairs": "pairs generate -n 100",
+    "cbct generate, 10 scans of 2 teeth": f"cbct generate -n 10 --missing {ALL_BUT_TWO}",
+}
+
+
+def _call(module: str, function: str, *arguments: Any) -> tuple[Any, float]:
+    result = getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
+    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def alone(*call: Any) -> tuple[Any, float]:
+    """A function's result and peak GB. This process loads no large library, as its memory would count in."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_call, *call).result()
+
+
+def timed(words: list[str]) -> tuple[float, float]:
+    """A program's seconds and peak GB."""
+    start, program = time.perf_counter(), subprocess.Popen(words, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(program.pid, 0)
+    if status:
+        raise RuntimeError(f"{words} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def _words(line: str, folder: str) -> list[str]:
+    return line.split() + ([] if "measure" in line else ["-o", f"out/{folder}", "--overwrite"])
+
+
+def _as_bundle(words: list[str]) -> list[str] | None:
+    settings = vars(build_parser().parse_args(words))
+    if (job := settings.pop("job")) not in CONFIGS:
+        return None
+    root, names = (
+        bundle_root(PAIRS if "pairs" in job else CBCT),
+        {"output": "output_dir", "dataset": "dataset_dir", "n": "count"},
+    )
+    options = [
+        f"--{names.get(key, key)}={value[0] if isinstance(value, list) else value}" for key, value in settings.items()
+    ]
+    config = f"--config_file={root}/configs/{CONFIGS[job]}.json"
+    return [sys.executable, "-m", "monai.bundle", "run", config, f"--bundle_root={root}", *options]
+
+
+def jobs() -> Rows:
+    rows = {}
+    for name, (function, *arguments) in JOBS.items():
+        ((slow, theirs), most), ((fast, ours), peak) = (
+            alone("jobs", function, side, *arguments) for side in (True, False)
+        )
+        rows[name] = {
+            "Baseline, s": slow,
+            "Baseline, GB": most,
+            "Ours, s": fast,
+            "Ours, GB": peak,
+            "Ratio": slow / fast,
+        }
+        rows[name] |= {f"Baseline: {key}": value for key, value in theirs.items()} | ours
+        if function == "edit":
+            fast, peak = sorted(timed([COMMAND, *_words(EDIT.format("usual"), "edit")]) for _ in range(3))[1]
+            rows["The same as a whole command"] = {
+                "Baseline, s": slow,
+                "Ours, s": fast,
+                "Ours, GB": peak,
+                "Ratio": slow / fast,
+            }
+    return rows
+
+
+def interfaces() -> Rows:
+    commands = {name: _words(line, str(number)) for number, (name, line) in enumerate((INTERFACES | GROWTH).items())}
+    rows = {"--help": {"Command, s": timed([COMMAND, "--help"])[0]}}
+    for name, words in commands.items():
+        rows[name] = dict(zip(("Command, s", "Command, GB"), timed([COMMAND, *words]), strict=True))
+        if name in INTERFACES and (bundle := _as_bundle(words)):
+            rows[name]["monai.bundle, s"] = timed(bundle)[0]
+    for column, names, call in (
+        ("Python, s", INTERFACES, ("jobs", "in_python", [commands[name] for name in INTERFACES])),
+        ("MONAI Label, s", LABEL, ("label", "requests", list(LABEL.values()))),
+    ):
+        for name, took in zip(names, alone(*call)[0], strict=True):
+            rows[name][column] = took
+    return rows
+
+
+def waiting() -> Rows:
+    return {stage: {"Waiting for data, %": share} for stage, share in alone("jobs", "waiting")[0].items()}
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (jobs, waiting, interfaces)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cohort", type=Path, help="what build_cohort.py wrote")
+    parser.add_argument("work", type=Path, help="for inputs, outputs and the report")
+    parser.add_argument("--only", nargs="*", choices=parts, default=list(parts), help="the others keep their figures")
+    args = parser.parse_args()
+    cohort = args.cohort.resolve()
+    args.work.mkdir(parents=True, exist_ok=True)
+    os.chdir(args.work)
+    alone("inputs", "make", cohort)
+    for name in args.only:
+        write_json(Path(f"{name}.json"), parts[name]())
+
+    from teeth_ops.evaluation.report import REPORT_FORMAT, Report, Table
+
+    tables = [Table(name.title(), "", read_json(file)) for name in parts if (file := Path(f"{name}.json")).exists()]
+    record = {"format_version": REPORT_FORMAT, "teeth_ops_version": __version__}
+    print(Report("Benchmarks", f"On {os.cpu_count()} cores, with simulated data.", record, tables).write(Path.cwd()))
+
+
+if __name__ == "__main__":
+    main()

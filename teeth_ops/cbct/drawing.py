@@ -1,0 +1,126 @@
+"""Has a guided network draw teeth and healed sites, each in its own window, and blends them into a canvas."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.numbering import arch_index, presence
+from teeth_ops.cbct.canvas import Canvas, occupied
+from teeth_ops.cbct.proposal import Shape, fitted
+from teeth_ops.cbct.sites import Sites
+from teeth_ops.cbct.window import FINEST, guide, window_around, zone
+from teeth_ops.networks import WaveletUNet
+
+APART = 3  # places along the arch, from which two teeth do not see each other and can share a batch
+DETAIL = 0.5  # the share that is put back of what the painting loses on its way through the window
+
+
+class View(NamedTuple):
+    """A window with its scaled image and its anatomy."""
+
+    window: Grid
+    image: np.ndarray
+    anatomy: np.ndarray
+
+    def inputs(self, guides: np.ndarray, added: int = 0) -> tuple[np.ndarray, ...]:
+        drawn = zone(np.abs(guides[:2]).max(0), self.window.spacing[0])[None]
+        return np.concatenate([self.image[None], guides]), presence([*np.unique(self.anatomy), added]), drawn
+
+
+@dataclass
+class WindowDrawing:
+    network: WaveletUNet
+    steps: int
+    batch: int
+    canvas: Canvas
+    sites: Sites
+    random: torch.Generator
+
+    def _batches(self, teeth: Iterable[int]) -> Iterator[list[int]]:
+        left = list(teeth)
+        while left:
+            chosen: list[int] = []
+            for fdi in left:
+                if len(chosen) < self.batch and all(abs(arch_index(fdi) - arch_index(to)) >= APART for to in chosen):
+                    chosen.append(fdi)
+            left = [fdi for fdi in left if fdi not in chosen]
+            yield chosen
+
+    def _view(self, fdi: int, shape: Shape) -> View:
+        spacing = np.clip(self.canvas.grid.spacing.mean(), FINEST * self.network.spacing, self.network.spacing)
+        window = window_around(shape.points, fdi, self.network.size, spacing)
+        return View(window, *self.canvas.read(window))
+
+    def _draw(self, inputs: Mapping[int, tuple[np.ndarray, ...]], steps: int) -> dict[int, np.ndarray]:
+        """For each tooth (2, X, Y, Z): its window's new image, and the logits of the added tooth."""
+        alike, device, made = defaultdict(list), next(self.network.parameters()).device, dict[int, np.ndarray]()
+        for fdi, arrays in inputs.items():
+            alike[arrays[0].shape].append(fdi)
+        for teeth in alike.values():
+            columns = zip(*(inputs[fdi] for fdi in teeth), strict=True)
+            condition, wanted, drawn = (torch.from_numpy(np.stack(column)).to(device) for column in columns)
+            with torch.autocast("cuda", enabled=device.type == "cuda"):
+                outputs = torch.cat(self.network.draw(condition, wanted, steps, drawn, self.random), dim=1)
+            made |= dict(zip(teeth, outputs.float().cpu().numpy(), strict=True))
+        return made
+
+    def remove(self, teeth: Iterable[int]) -> None:
+        for batch in self._batches(teeth):
+            windows, inputs = {}, {}
+            for fdi in batch:
+                shape = self.sites.labelled(fdi)
+                view = self._view(fdi, shape)
+                view.anatomy[view.anatomy == fdi] = 0
+                windows[fdi], inputs[fdi] = (
+                    view.window,
+                    view.inputs(guide(view.anatomy, remove=shape.mask(view.window))),
+                )
+            for fdi, (drawn, _) in self._draw(inputs, self.steps).items():
+                self.canvas.remove(fdi, windows[fdi], drawn, self.sites.own[fdi])
+
+    def add(self, planned: Mapping[int, Shape]) -> dict[int, dict[str, Any]]:
+        """Returns each tooth's source and volume."""
+        added: dict[int, dict[str, Any]] = {}
+        for batch in self._batches(planned):
+            views = {fdi: self._view(fdi, planned[fdi]) for fdi in batch}
+            added |= self._add(views, self._placed(views, planned))
+        return {fdi: added[fdi] for fdi in planned}
+
+    def _placed(self, views: Mapping[int, View], planned: Mapping[int, Shape]) -> dict[int, Shape]:
+        """First where: the network fits each guess to its gap."""
+        guesses = {
+            fdi: view.inputs(guide(view.anatomy, add=planned[fdi].mask(view.window), exact=False), fdi)
+            for fdi, view in views.items()
+            if planned[fdi].source != "mask"
+        }
+        found = self._draw(guesses, 1)
+        return {
+            fdi: fitted(planned[fdi], view.window, expit(found[fdi][1])) if fdi in found else planned[fdi]
+            for fdi, view in views.items()
+        }
+
+    def _add(self, views: Mapping[int, View], shapes: Mapping[int, Shape]) -> dict[int, dict[str, Any]]:
+        canvas, places, inputs, added = self.canvas, {}, {}, {}
+        for fdi, view in views.items():
+            box, tooth = canvas.place(shapes[fdi])
+            part, detail = canvas.grid.cropped(box), np.zeros(tooth.shape, np.float32)
+            if self.network.painted:
+                before = canvas.levels.scaled(canvas.scan.image[box])
+                painting = self.sites.painter(fdi, canvas.levels).paint(before, tooth, part, fdi)
+                view = view._replace(image=view.image + resample(painting - before, part, view.window, 3, 0))
+                detail = DETAIL * tooth * (painting - resample(view.image, view.window, part, 3))
+            free = shapes[fdi].mask(view.window) * ~occupied(view.anatomy)
+            places[fdi], inputs[fdi] = (box, tooth, detail), view.inputs(guide(view.anatomy, add=free), fdi)
+        for fdi, (drawn, _) in self._draw(inputs, self.steps).items():
+            box, tooth, detail = places[fdi]
+            volume = canvas.add(
+                fdi, box, tooth, resample(drawn, views[fdi].window, canvas.grid.cropped(box), 3) + detail
+            )
+            added[fdi] = {"shape": shapes[fdi].source, "volume_mm3": round(volume, 1)}
+        return added

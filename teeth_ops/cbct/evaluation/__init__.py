@@ -1,0 +1,1 @@
+"""The four experiments of Tooth-Diffusion, on held-out scans or phantoms."""

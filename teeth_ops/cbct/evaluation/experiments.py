@@ -1,0 +1,191 @@
+"""Runs the experiments on one subject after another, and collects their figures."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from scipy import ndimage
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.numbering import listed, position, twin
+from teeth_ops.anatomy.tissues import FIRST_TOOTH
+from teeth_ops.cbct import results
+from teeth_ops.cbct.editor import CbctEditor, Edit
+from teeth_ops.cbct.evaluation.appearance import appearance
+from teeth_ops.cbct.evaluation.subjects import Subject
+from teeth_ops.cbct.proposal import Shape
+from teeth_ops.cbct.scan import Scan
+from teeth_ops.cbct.sites import Sites, mask_shape
+from teeth_ops.errors import InputError
+from teeth_ops.evaluation.report import Row
+from teeth_ops.metrics.fid import VolumeFID
+from teeth_ops.metrics.images import dice, psnr, ssim
+from teeth_ops.transforms.fill import fill_cavities
+
+#: The paper's absences, which it gives in Universal numbers.
+PATTERNS = ((18, 28), (18, 28, 38, 48), (28, 36, 37, 38))
+SITE = ((64, 64, 64), 0.4)  # the voxels around a tooth that FID sees, and their size
+
+
+class Experiments:
+    """`rows[table][row]` lists figures to average. `features[set][metric][subject]` holds those of its sites."""
+
+    def __init__(self, editor: CbctEditor, seed: int, fids: dict[str, VolumeFID]) -> None:
+        self.editor, self.seed, self.fids, self.number = editor, seed, fids, 0
+        self.rows: dict[str, dict[Any, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        self.features: dict[tuple[str, str], dict[tuple[str, int], list[torch.Tensor]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self.pictures: dict[str, Image.Image] = {}
+
+    def _edit(self, scan: Scan, noise: bool, **request: Any) -> Edit | None:
+        try:
+            return self.editor.edit(scan, seed=self.seed, noise=noise, **request)
+        except InputError:
+            return None
+
+    def _picture(self, title: str, edit: Edit, **states: Scan) -> None:
+        if title not in self.pictures:
+            self.pictures[title] = results.preview(states | {"made": edit.scan}, edit)
+
+    def _sites(self, experiment: str, subject: Subject, teeth: Collection[int], **scans: Scan) -> None:
+        """Keep the features of the volumes around these teeth, in the "made" and the "real" scan."""
+        grid = subject.scan.grid.moved(subject.scan.frame)
+        for side, scan in scans.items() if self.fids else ():
+            centres = (rigid.apply(subject.scan.frame, subject.scan.teeth[fdi].mean(0)) for fdi in teeth)
+            cubes = np.array([resample(scan.image, grid, Grid.around(at, np.eye(3), *SITE), 1) for at in centres])
+            for name, fid in self.fids.items():
+                features = fid.features(torch.from_numpy(subject.scaled(cubes))[:, None])
+                self.features[experiment, name][side, self.number].append(features)
+
+    @staticmethod
+    def _likeness(subject: Subject, image: np.ndarray, true: np.ndarray, mask: np.ndarray) -> Row:
+        scaled = subject.scaled(image), subject.scaled(true)
+        return {"PSNR, dB": psnr(*scaled, mask), "SSIM": ssim(*scaled, mask)} if mask.any() else {}
+
+    def _overlap(self, edit: Edit | None, subject: Subject, teeth: Collection[int]) -> Row:
+        """A refusal counts as a Dice of 0."""
+        if not edit:
+            return {"Dice": 0.0, "Refused, %": 100.0}
+        if not self.editor.network.guided:
+            return {}
+        box = subject.box(teeth, 20)
+        true, made = subject.scan.anatomy(box), edit.scan.anatomy(box)
+        return {"Dice": np.mean([dice(made == fdi, true == fdi) for fdi in teeth]), "Refused, %": 0.0}
+
+    @staticmethod
+    def _masks(subject: Subject, teeth: Collection[int]) -> dict[int, Shape]:
+        scan, boxes = subject.scan, {fdi: subject.box([fdi]) for fdi in teeth}
+        return {fdi: mask_shape(scan.anatomy(box) == fdi, scan.grid.cropped(box), "mask") for fdi, box in boxes.items()}
+
+    def reconstruction(self, subject: Subject) -> None:
+        """Every tooth is drawn anew in its own shape. A whole-volume network is asked for the teeth that are there."""
+        scan, teeth = subject.scan, list(subject.scan.teeth)
+        request = {"add": teeth, "remove": teeth, "shapes": self._masks(subject, teeth)}
+        if edit := self._edit(scan, False, **request):
+            box = subject.box(teeth)
+            likeness = self._likeness(
+                subject, edit.scan.image[box], subject.truth[box], scan.anatomy(box) >= FIRST_TOOTH
+            )
+            self.rows["reconstruction"]["All teeth redrawn"].append(likeness)
+        if self.fids and (edit := self._edit(scan, True, **request)):
+            self._sites("Reconstruction", subject, teeth, made=edit.scan, real=scan)
+
+    def one_tooth(self, subject: Subject, fdi: int) -> None:
+        """The tooth is added to the scan without it."""
+        (gap, bare), box, rows = subject.without([fdi]), subject.box([fdi]), self.rows["adding"]
+        true, grid = subject.scan.anatomy(box) == fdi, subject.scan.grid.cropped(box)
+
+        def likeness(image: np.ndarray) -> Row:
+            return self._likeness(subject, image, subject.truth[box], true)
+
+        added = self._edit(gap, False, add=fdi)
+        row = self._overlap(added, subject, [fdi]) | (likeness(added.scan.image[box]) if added else {})
+        rows["From the labels"].append(row)
+        self.rows["positions"][fdi].append(row)
+        if self.editor.network.guided:
+            sites = Sites(gap, self.editor.bank, self.seed)
+            self._with_less(subject, gap, fdi)
+            guess = sites.propose(fdi).mask(grid.moved(sites.frame)) > 0.5
+            rows["The guess, before the network moves it"].append({"Dice": dice(guess, true)})
+            if given := self._edit(gap, False, add=fdi, shapes=self._masks(subject, [fdi])):
+                rows["Given the true mask"].append(likeness(given.scan.image[box]))
+            painted = sites.painter(fdi, gap.levels).paint(
+                gap.levels.scaled(bare[box]), true, grid.moved(sites.frame), fdi
+            )
+            rows["The true mask, by the painter with no network"].append(likeness(gap.levels.unscaled(painted)))
+        rows["The true mask painted flat"].append(likeness(np.where(true, subject.levels.dentine, bare[box])))
+        rows["The tooth left out"].append(likeness(bare[box]))
+        self._looks(subject, gap, fdi)
+        self._removal("One tooth", subject, [fdi], bare)
+
+    def _with_less(self, subject: Subject, gap: Scan, fdi: int) -> None:
+        boneless = Scan(gap.volume, gap.labels * (gap.anatomy() >= FIRST_TOOTH), gap.scheme)
+        twinless = subject.without([fdi, twin(fdi)])[0] if twin(fdi) in gap.teeth else gap
+        for name, scan in (("With tooth labels alone", boneless), ("With the twin missing", twinless)):
+            self.rows["adding"][name].append(self._overlap(self._edit(scan, False, add=fdi), subject, [fdi]))
+
+    def _looks(self, subject: Subject, gap: Scan, fdi: int) -> None:
+        before, span = subject.stored(gap)
+        if not (edit := self._edit(before, True, add=fdi)):
+            return
+        if fdi in edit.scan.teeth:
+            looks = appearance(before, edit.scan, fdi, span)
+            for group in ("all", *subject.groups):
+                self.rows["appearance"][group].append(looks)
+        if position(fdi) in (1, 6):
+            kind = "An incisor" if position(fdi) == 1 else "A molar"
+            self._picture(f"{kind} added", edit, true=subject.stored(subject.scan)[0], before=before)
+        if self.fids and (edit := edit if before is gap else self._edit(gap, True, add=fdi)):
+            self._sites("Adding one tooth", subject, [fdi], made=edit.scan, real=subject.scan)
+
+    def _removal(self, name: str, subject: Subject, teeth: Collection[int], truth: np.ndarray) -> None:
+        """Only a phantom can show what the healed site truly looks like."""
+        if subject.exact and (edit := self._edit(subject.scan, False, remove=list(teeth))):
+            box = subject.box(teeth)
+            gone = np.isin(subject.scan.anatomy(box), list(teeth))
+            site = ndimage.distance_transform_edt(~gone, subject.scan.grid.spacing) < 1
+            images = {"Network": edit.scan.image[box], "The paper's fill": fill_cavities(subject.truth[box], gone)}
+            true = subject.scaled(truth[box])
+            errors = {key: np.mean((subject.scaled(image) - true)[site] ** 2) for key, image in images.items()}
+            self.rows["removing"][name].append(errors)
+
+    def absences(self, subject: Subject) -> None:
+        """Each pattern of teeth is removed. A scan that lacks just those is a real example of it."""
+        for pattern in PATTERNS:
+            name, there = f"Without {listed(pattern)}", [fdi in subject.scan.teeth for fdi in pattern]
+            # The sites of the neighbours, which are in both kinds of scan, reach over the gaps.
+            beside = [fdi - 1 for fdi in pattern if fdi - 1 not in pattern and fdi - 1 in subject.scan.teeth]
+            if not any(there) and beside:
+                self._sites(name, subject, beside, real=subject.scan)
+            if all(there) and (edit := self._edit(subject.scan, True, remove=pattern)):
+                self._picture("Teeth removed", edit, before=subject.scan)
+                scans = {"made": edit.scan}
+                if subject.exact:
+                    scans["real"], truth = subject.without(pattern)
+                    self._removal(name, subject, pattern, truth)
+                if beside:
+                    self._sites(name, subject, beside, **scans)
+
+    def whole_dentition(self, subject: Subject) -> None:
+        """All but the third molars are added to toothless jaws."""
+        teeth = [fdi for fdi in subject.scan.teeth if position(fdi) < 8]
+        bare, image = subject.without(subject.scan.teeth)
+        wisdom = subject.scan.teeth.keys() - set(teeth)
+        true, box = subject.without(wisdom)[1] if wisdom else subject.truth, subject.box(teeth, 20)
+        for name, shapes in (("Placed by the jaw labels", None), ("Given the true masks", self._masks(subject, teeth))):
+            edit = self._edit(bare, False, add=teeth, shapes=shapes)
+            row = self._overlap(edit, subject, teeth)
+            if edit:
+                area = edit.scan.image[box] != bare.image[box]
+                row |= self._likeness(subject, edit.scan.image[box], true[box], area)
+                if not shapes:
+                    self.rows["whole"]["The teeth left out"].append(
+                        self._likeness(subject, image[box], true[box], area)
+                    )
+                    self._picture("A full dentition from none, before noise", edit, true=subject.scan, before=bare)
+            self.rows["whole"][name].append(row)

@@ -1,0 +1,99 @@
+"""What the editor is scored on: a scan, the same scan without some teeth, and the truth about both."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from teeth_ops.anatomy.grid import Box
+from teeth_ops.anatomy.numbering import SLOTS
+from teeth_ops.anatomy.tissues import Levels
+from teeth_ops.cbct.editor import CbctEditor
+from teeth_ops.cbct.phantom.head import Phantom
+from teeth_ops.cbct.phantom.scanner import HOUNSFIELD
+from teeth_ops.cbct.scan import Scan
+from teeth_ops.cbct.simulated import field_of_view, simulated_scan
+
+# How scanners store values like Hounsfield units: gain, offset, data type and the largest value.
+UNITS: dict[str, tuple[float, float, type[np.integer], int]] = {
+    "HU-like": (1, 0, np.int16, 32767),
+    "12-bit": (0.45, 800, np.uint16, 4095),
+    "8-bit": (0.036, 55, np.uint8, 255),
+}
+
+
+class Subject:
+    """A user's scan. It is its own truth, noise included, and only the editor can take teeth out of it.
+
+    `span` is the distance from air to enamel, in its units. `groups` name the kinds of scan that it is counted among.
+    """
+
+    exact = False
+
+    def __init__(self, scan: Scan, editor: CbctEditor) -> None:
+        self.scan, self.editor, self.truth = scan, editor, scan.image
+        self.groups: tuple[str, ...] = ()
+        box = self.box(scan.teeth, 10)
+        teeth = scan.image[box][np.isin(scan.anatomy(box), list(scan.teeth))]
+        air, enamel = np.percentile(scan.image[box], 0.1), np.percentile(teeth, 97)
+        self.span = float(enamel - air)
+
+    @property
+    def levels(self) -> Levels:
+        return self.scan.levels
+
+    def box(self, teeth: Collection[int], margin: float = 5.0) -> Box:
+        return self.scan.grid.box(np.concatenate([self.scan.teeth[fdi] for fdi in teeth]), margin)
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """With air to enamel spanning 2, and 0 halfway from soft tissue to dentine."""
+        return (values.astype(np.float32) - np.float32(np.mean(self.levels))) * np.float32(2 / self.span)
+
+    def without(self, teeth: Collection[int]) -> tuple[Scan, np.ndarray]:
+        """The scan without these teeth, and its image with as little noise as can be had."""
+        scan = self.editor.edit(self.scan, remove=list(teeth)).scan
+        return scan, scan.image
+
+    def stored(self, scan: Scan) -> tuple[Scan, float]:
+        """A scan of this subject as its scanner would store it, and `span` in those units."""
+        return scan, self.span
+
+
+class PhantomSubject(Subject):
+    """Phantom `number` of those that no network trains on. Only the teeth in `filled` may have fillings."""
+
+    exact = True
+
+    def __init__(self, editor: CbctEditor, number: int, filled: Collection[int]) -> None:
+        dentitions = editor.bank.held_out_numbers
+        # Training's seeds are below 2³¹, so the roots, the bone and the scanner are new too.
+        self.phantom = Phantom(editor.bank.crowns(dentitions[number % len(dentitions)]), 2**31 + number)
+        self.phantom.fillings &= set(filled)
+        self.rng, self.units = np.random.default_rng(number), list(UNITS)[number % len(UNITS)]
+        clean = simulated_scan(self.phantom, SLOTS, field_of_view(0.4), None)
+        self.truth, self.scan = clean.image, self._noisy(clean, clean, (slice(None),) * 3)
+        self.span = HOUNSFIELD.gain * (self.phantom.scanner.enamel - self.phantom.scanner.air)
+        self.groups = (self.units, "with metal" if self.phantom.fillings else "without metal")
+
+    @property
+    def levels(self) -> Levels:
+        return HOUNSFIELD
+
+    def _noisy(self, scan: Scan, part: Scan, box: Box) -> Scan:
+        """`scan`, with the noise-free `part` and new noise in `box`."""
+        image, labels = scan.image.copy(), scan.labels.copy()
+        noise = self.phantom.scanner.noisy(np.zeros(part.grid.shape, np.float32), part.grid, self.rng)
+        image[box], labels[box] = (part.image + HOUNSFIELD.gain * noise).round(), part.labels
+        return Scan(replace(scan.volume, values=image), labels, scan.scheme)
+
+    def without(self, teeth: Collection[int]) -> tuple[Scan, np.ndarray]:
+        """The sites have long healed, and have no socket."""
+        box, truth = self.box(teeth, 7), self.truth.copy()
+        part = simulated_scan(self.phantom, set(SLOTS) - set(teeth), self.scan.grid.cropped(box), None)
+        truth[box] = part.image
+        return self._noisy(self.scan, part, box), truth
+
+    def stored(self, scan: Scan) -> tuple[Scan, float]:
+        gain, offset, kind, highest = UNITS[self.units]
+        values = np.clip(np.round(gain * scan.image + offset), np.iinfo(kind).min, highest).astype(kind)
+        return Scan(replace(scan.volume, values=values), scan.labels, scan.scheme), gain * self.span

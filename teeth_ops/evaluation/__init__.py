@@ -1,0 +1,1 @@
+"""Judges a model on held-out cases, and writes the report."""

@@ -1,0 +1,33 @@
+"""PyTorch's Muon optimiser, for whole convolutional networks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Muon(torch.optim.Adam):
+    """Muon for weights, each taken as a matrix with a row an output, and Adam for biases and norms.
+
+    `torch.optim.Muon` itself takes only 2D parameters. The learning rate means what it does in Adam.
+    """
+
+    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
+        super().__init__(params, lr, foreach=True)
+        self.matrices = {
+            weight: weight.detach().view(len(weight), -1)
+            for weight in self.param_groups[0]["params"]
+            if weight.ndim > 1
+        }
+        self.inner = torch.optim.Muon(self.matrices.values(), weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw")
+
+    def step(self, closure: Any = None) -> Any:
+        self.inner.param_groups[0]["lr"] = self.param_groups[0]["lr"]
+        for weight, matrix in self.matrices.items():
+            matrix.grad, weight.grad = None if weight.grad is None else weight.grad.flatten(1), None
+            # The momentum is kept in this optimiser's state, and so in its checkpoints.
+            self.inner.state[matrix] = self.state[weight]
+            self.state[weight].setdefault("step", torch.zeros(()))
+        self.inner.step()
+        return super().step(closure)
