@@ -16,6 +16,7 @@ from teeth_ops.cbct.proposal import Shape, fitted
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.cbct.window import FINEST, guide, window_around, zone
 from teeth_ops.networks import WaveletUNet
+from teeth_ops.networks.precision import mixed_precision
 
 APART = 3  # places along the arch, from which two teeth do not see each other and can share a batch
 DETAIL = 0.5  # the share that is put back of what the painting loses on its way through the window
@@ -65,7 +66,7 @@ class WindowDrawing:
         for teeth in alike.values():
             columns = zip(*(inputs[fdi] for fdi in teeth), strict=True)
             condition, wanted, drawn = (torch.from_numpy(np.stack(column)).to(device) for column in columns)
-            with torch.autocast("cuda", enabled=device.type == "cuda"):
+            with mixed_precision(device):
                 outputs = torch.cat(self.network.draw(condition, wanted, steps, drawn, self.random), dim=1)
             made |= dict(zip(teeth, outputs.float().cpu().numpy(), strict=True))
         return made

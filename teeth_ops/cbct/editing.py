@@ -1,5 +1,6 @@
 """The `cbct edit` job: reads the user's scan, edits it and writes the result."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -77,10 +78,11 @@ class ScanEditing:
             "steps": self.editor.steps,
         }
         job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
-        with staged_together(folder, FILES) as draft:
-            write_scan(draft / "image.nii.gz", draft / "labels.nii.gz", edit.scan)
+        with staged_together(folder, FILES) as draft, ThreadPoolExecutor() as pool:
+            written = pool.submit(write_scan, draft / "image.nii.gz", draft / "labels.nii.gz", edit.scan)
             results.preview({"before": scan, "after": edit.scan}, edit).save(draft / "preview.png")
             write_json(draft / "edit.json", job | results.record(edit))
+            written.result()
         return folder
 
     def _shapes(self, scan: Scan, add: tuple[int, ...]) -> dict[int, Shape]:

@@ -26,8 +26,7 @@ class WaveletDiffusion(Objective):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         scheduler, device = self.network.scheduler, batch["target"].device
-        with torch.autocast(device.type, enabled=False):
-            clean = haar(batch["target"])
+        clean = haar(batch["target"])
         timesteps = (
             (1 - torch.rand(len(clean), device=device) ** self.bias) * (scheduler.num_train_timesteps - 0.001)
         ).long()

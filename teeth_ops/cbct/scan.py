@@ -24,13 +24,16 @@ SMALLEST_TOOTH = 25.0  # mm³; less is speckle
 MIRROR = np.diag([-1.0, 1, 1, 1])
 
 
+def _thinned(grid: Grid) -> tuple[Box, Grid]:
+    """The voxels of a survey."""
+    steps = np.maximum(np.floor(SURVEY / grid.spacing + 0.01), 1).astype(int)
+    thinned = Grid(grid.affine @ np.diag([*steps, 1]), tuple(-(-np.array(grid.shape) // steps)))
+    return tuple(slice(None, None, step) for step in steps), thinned
+
+
 def _survey(labels: np.ndarray, grid: Grid) -> tuple[dict[int, np.ndarray], float]:
     """Points that fill each label's main piece, and the volume that each point stands for."""
-    steps = np.maximum(np.floor(SURVEY / grid.spacing + 0.01), 1).astype(int)
-    coarse, affine = (
-        np.ascontiguousarray(labels[:: steps[0], :: steps[1], :: steps[2]]),
-        grid.affine @ np.diag([*steps, 1]),
-    )
+    coarse, affine = np.ascontiguousarray(labels), grid.affine
     volume, points = abs(np.linalg.det(affine)), {}
     for value, box in enumerate(ndimage.find_objects(coarse), start=1):
         if box is not None:
@@ -74,13 +77,14 @@ class Scan:
 
     def ids(self) -> list[int]:
         """The label values that occur."""
-        boxes = ndimage.find_objects(self.labels.astype(np.uint8, copy=False))
-        return [key for key, box in enumerate(boxes, start=1) if box]
+        flat = self.labels.ravel("K")
+        return np.setdiff1d(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]), 0).astype(int).tolist()
 
     @cached_property
     def parts(self) -> dict[int, np.ndarray]:
         """(N, 3) points in the scan's millimetres that fill each tooth and tissue."""
-        return _survey(self.anatomy(), self.grid)[0]
+        steps, grid = _thinned(self.grid)
+        return _survey(self.anatomy(steps), grid)[0]
 
     @property
     def teeth(self) -> dict[int, np.ndarray]:
@@ -169,7 +173,8 @@ def _lie_on_teeth(scan: Scan) -> bool:
 
 
 def as_scan(volume: Volume, ids: np.ndarray, label_scheme: str | None, source: str) -> Scan:
-    points, each = _survey(ids.astype(np.uint8, copy=False), volume.grid)
+    steps, grid = _thinned(volume.grid)
+    points, each = _survey(ids[steps].astype(np.uint8, copy=False), grid)
     if not points:
         raise InputError(f"{source}: expected one label a tooth, found no labels; docs/data.md says how to get them")
     centres, volumes = (

@@ -3,20 +3,21 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import arch_frame
 from teeth_ops.anatomy.grid import Box, Grid, resample
-from teeth_ops.anatomy.numbering import is_upper, occlusal_sign, position, twin
+from teeth_ops.anatomy.numbering import is_upper, position, twin
 from teeth_ops.anatomy.tissues import MANDIBLE, MAXILLA, Levels
 from teeth_ops.cbct.painter import Painter, donors
 from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import crown_tables, grow_teeth
 from teeth_ops.cbct.phantom.teeth import WholeTooth
 from teeth_ops.cbct.proposal import Shape, carry, toward, varied
+from teeth_ops.cbct.ridge import onto_ridge
 from teeth_ops.cbct.scan import MIRROR, Scan
 from teeth_ops.cbct.window import softened
 from teeth_ops.errors import InputError
@@ -37,37 +38,6 @@ def mask_shape(mask: np.ndarray, grid: Grid, source: str) -> Shape:
     return Shape(points[:: max(len(points) // 5000, 1)], lambda target: resample(soft, grid, target, 1, 0), source)
 
 
-def _onto_ridge(teeth: dict[int, Shape], bone: np.ndarray, anywhere: bool) -> np.ndarray:
-    """The shift, pitch and size that put one jaw's roots in the (N, 3) `bone`, and its crowns over it."""
-    sign, rng = occlusal_sign(next(iter(teeth))), np.random.default_rng(0)
-    grid = Grid.around((bone.min(0) + bone.max(0)) / 2, np.eye(3), tuple(np.ptp(bone, axis=0) + 40), 1.0)
-    solid = np.zeros(grid.shape, bool)
-    solid[tuple(grid.indices(bone).round().astype(int).T)] = True
-    solid = ndimage.binary_closing(solid, iterations=2)
-    outside = ndimage.distance_transform_edt(~solid) - ndimage.distance_transform_edt(solid)
-    clouds = [rng.choice(shape.points, 60) for fdi, shape in teeth.items() if position(fdi) < 8]
-    depth = np.concatenate([(sign * cloud[:, 2]).max() - sign * cloud[:, 2] for cloud in clouds])
-    points, root, crown = np.concatenate(clouds), depth > 9.5, depth < 7
-
-    def motion(x: np.ndarray) -> np.ndarray:
-        return rigid.about(points.mean(0), rigid.turn([x[3], 0, x[4]]) * (1 + x[5] / 100, 1 + x[6] / 100, 1), x[:3])
-
-    def cost(x: np.ndarray) -> float:
-        distance = ndimage.map_coordinates(
-            outside, grid.indices(rigid.apply(motion(x), points)).T, order=1, mode="nearest"
-        )
-        return (
-            distance[root].clip(-2).mean() - distance[crown].clip(max=2).mean() + 0.001 * np.sum(x[3 * anywhere :] ** 2)
-        )
-
-    start = np.zeros(7)
-    if anywhere:  # The incisors stand on the front of the ridge.
-        front = bone[bone[:, 1] > np.percentile(bone[:, 1], 99) - 12]
-        ridge = sign * np.percentile(sign * front[:, 2], 97)
-        start[:3] = np.array([np.median(front[:, 0]), front[:, 1].max() - 24, ridge + 9 * sign])
-    return motion(optimize.minimize(cost, start, method="Powell", options={"xtol": 0.05, "ftol": 1e-3}).x)
-
-
 class Sites:
     """Proposes teeth for one scan, in its arch `frame`.
 
@@ -80,12 +50,12 @@ class Sites:
         self.crowns = dentition and crowns_of(dentition)
         self.frame = scan.frame if scan.teeth else arch_frame(self.crowns) if self.crowns else np.eye(4)
         self.own = {fdi: rigid.apply(self.frame, points) for fdi, points in scan.teeth.items()}
-        self._ridges: dict[bool, np.ndarray] = {}
+        self._ridges: dict[bool, dict[int, Shape]] = {}
 
     @cached_property
     def templates(self) -> dict[int, Shape]:
-        crowns = self.crowns.moved(arch_frame(self.crowns)) if self.crowns else self.bank.average()
-        teeth = grow_teeth(crown_tables(crowns), np.random.default_rng(self.seed), spread=0.25)
+        crowns = crown_tables(self.crowns.moved(arch_frame(self.crowns))) if self.crowns else self.bank.average
+        teeth = grow_teeth(crowns, np.random.default_rng(self.seed), spread=0.25)
         return {fdi: tooth_shape(tooth, "dentition" if self.crowns else "template") for fdi, tooth in teeth.items()}
 
     def _solid(self, fdi: int) -> tuple[Box, np.ndarray, Grid]:
@@ -136,7 +106,5 @@ class Sites:
                     f"add: a toothless scan needs a label on the jaw of tooth {fdi}, or --dentition, to place it"
                 )
             jaw = {other: shape.moved(opposite) for other, shape in self.templates.items() if is_upper(other) == upper}
-            self._ridges[upper] = (
-                opposite if bone is None else _onto_ridge(jaw, rigid.apply(self.frame, bone), not self.own) @ opposite
-            )
-        return self.templates[fdi].moved(self._ridges[upper])
+            self._ridges[upper] = jaw if bone is None else onto_ridge(jaw, rigid.apply(self.frame, bone), not self.own)
+        return self._ridges[upper][fdi]

@@ -57,9 +57,12 @@ def _numbers(cell: Any) -> list[float | None]:
 
 
 def shown(cell: Any) -> str:
-    return " ± ".join(
-        "–" if value is None else f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}" for value in _numbers(cell)
-    )
+    """To about three digits. A standard deviation has the decimals of its mean."""
+    size = np.abs(cell).max()
+    if not math.isfinite(size):
+        return "–"
+    decimals = 0 if size >= 100 or isinstance(cell, int) else 1 if size >= 10 else 2 if size >= 1 else 3
+    return " ± ".join(f"{value:,.{decimals}f}" for value in np.ravel(cell))
 
 
 def _embedded(image: Image.Image) -> str:

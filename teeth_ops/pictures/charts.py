@@ -19,6 +19,7 @@ def histograms(panels: Mapping[str, Mapping[str, Sequence[float]]], across: int 
     figure = Figure((11, 2.1 * down), layout="constrained")
     for number, (title, sets) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(down, across, number, title=title, yticks=[])
+        axes.locator_params(axis="x", nbins=4)
         bins = np.histogram_bin_edges(np.concatenate(list(sets.values())), 16).tolist()
         for name, values in sets.items():
             axes.hist(values, bins, density=len(values) > 0, alpha=0.55, label=name)

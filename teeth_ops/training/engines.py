@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from typing import Any, cast
 
 import numpy as np
@@ -15,18 +14,11 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import AveragedModel
 
 from teeth_ops.errors import DivergedError
+from teeth_ops.networks.precision import mixed_precision
 from teeth_ops.training.objective import Batch, Objective
 from teeth_ops.training.run import Run
 
 WARM_UP = 0.03  # of the run
-
-
-def mixed_precision(device: torch.device, enabled: bool) -> AbstractContextManager:
-    """bfloat16 where the processor has it, float16 on older GPUs, and full precision on other CPUs."""
-    if device.type == "cuda":
-        return torch.autocast("cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16, enabled)
-    features = torch.cpu.get_capabilities()
-    return torch.autocast("cpu", enabled=enabled and bool(features.get("avx512_bf16") or features.get("amx_bf16")))
 
 
 def on(device: torch.device, batch: Batch) -> Batch:

@@ -68,7 +68,7 @@ class Run:
         )
         return files
 
-    def begin(self, files: list[Path], **facts: Any) -> None:
+    def begin(self, files: list[Path], sampling_steps: int, **facts: Any) -> None:
         """Clear what an earlier run left, and record `facts`. A resumed run must have the same facts."""
         facts |= {"seed": self.seed, "preset": self.preset}
         if self.resume and (self.output.path / "model.json").exists():
@@ -79,7 +79,7 @@ class Run:
         if self.writes:
             for file in [] if self.resume else files:
                 remove(file)
-            self.output.note(**facts)
+            self.output.note(sampling_steps=sampling_steps, **facts)
         self.wait()
 
     def wait(self) -> None:

@@ -8,6 +8,7 @@ from support import dice
 from teeth_ops import InputError
 from teeth_ops.anatomy.numbering import LOWER_ARCH
 from teeth_ops.anatomy.tissues import IMPLANT, MANDIBLE
+from teeth_ops.cbct.editor import CbctEditor
 from teeth_ops.cbct.noise import Noise
 from teeth_ops.cbct.phantom.scanner import HOUNSFIELD
 from teeth_ops.cbct.scan import Scan, read_scan
@@ -40,7 +41,9 @@ def test_an_added_tooth_is_where_the_true_one_is_and_looks_like_it(phantom, scan
     assert dice(edited.labels == 36, inside) > 0.75
     assert np.std((edited.image - truth.image)[inside]) < np.std((scan.image - truth.image)[inside])
     span = (phantom.scanner.enamel - phantom.scanner.air) * HOUNSFIELD.gain
-    assert np.median(edited.image[edited.labels == 36]) == pytest.approx(np.median(truth.image[inside]), abs=0.1 * span)
+    assert np.median(edited.image[edited.labels == 36]) == pytest.approx(
+        np.median(truth.image[inside]), abs=0.05 * span
+    )
 
 
 def test_given_its_mask_a_tooth_is_drawn_better_than_flat_paint(editor, scan, truth):
@@ -118,3 +121,33 @@ def test_a_real_jaw_loses_a_molar_and_gets_it_back(editor, real_data):
     assert gap.image[site].mean() < 0.4 * scan.image[site].mean() and 36 not in gap.teeth
     assert dice(back.labels == 36, site) > 0.7
     assert np.median(back.image[back.labels == 36]) == pytest.approx(np.median(scan.image[site]), rel=0.15)
+
+
+def test_a_hole_in_the_twins_label_is_not_mirrored(editor, scan):
+    labels = scan.labels.copy()
+    labels[ndimage.binary_erosion(labels == 46, iterations=3)] = 0
+    assert (labels != scan.labels).sum() > 50
+    tooth = editor.edit(Scan(scan.volume, labels, scan.scheme), add=36).scan.labels == 36
+    assert np.array_equal(ndimage.binary_fill_holes(tooth), tooth)
+
+
+def test_a_new_tooth_takes_after_the_scans_own_but_not_after_a_restored_one(editor, scan):
+    core = ndimage.binary_erosion(scan.labels == 46, iterations=2)
+
+    def added(change):
+        image = scan.image + (change * core).astype(np.int16)
+        made = editor.edit(Scan(replace(scan.volume, values=image), scan.labels, scan.scheme), add=36, noise=False).scan
+        return made.image[ndimage.binary_erosion(made.labels == 36, iterations=2)].mean()
+
+    plain = added(0)
+    assert added(-500) < plain - 200 and added(5000) == pytest.approx(plain, abs=150)
+
+
+def test_teeth_drawn_in_batches_are_those_drawn_one_by_one(scan):
+    request = {"remove": [16, 12, 24, 45], "add": [36, 12, 18], "noise": False}
+    single, batched = (CbctEditor(device="cpu", batch=batch).edit(scan, **request).scan for batch in (1, 4))
+    changed = single.image != scan.image
+    assert all(dice(single.labels == fdi, batched.labels == fdi) > 0.95 for fdi in request["add"])
+    assert (
+        np.abs(single.image - batched.image)[changed].mean() < 0.1 * np.abs(single.image - scan.image)[changed].mean()
+    )

@@ -44,7 +44,7 @@ def test_only_held_out_cases_are_scored(tmp_path):
 def test_a_report_holds_the_same_figures_three_ways_and_text_stays_text(tmp_path):
     table = Table("Scores", "How.", {"one": {"Dice": (0.5, 0.25), "PSNR": np.nan}})
     page = Report("<script>", "Simulated.", {"format_version": 1}, [table]).write(tmp_path)
-    assert "<script>" not in page.read_text("utf-8") and "0.5 ± 0.25" in page.read_text("utf-8")
+    assert "<script>" not in page.read_text("utf-8") and "0.500 ± 0.250" in page.read_text("utf-8")
     assert tables(page) == {"Scores": {"one": {"Dice": [0.5, 0.25], "PSNR": None}}}
     rows = list(csv.reader((tmp_path / "figures.csv").read_text("utf-8-sig").splitlines()))
     assert rows[1:] == [["Scores", "one", "Dice", "0.5", "0.25"], ["Scores", "one", "PSNR", "", ""]]

@@ -10,6 +10,7 @@ from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
 from teeth_ops.io.dentitions import one_case
 from teeth_ops.io.pair_formats import write_pair
+from teeth_ops.pairs.request import Request
 
 
 @pytest.mark.parametrize("format", ["ply", "stl", "npz", "zenodo"])
@@ -52,3 +53,9 @@ def test_earlier_results_are_kept_resumed_or_replaced(tmp_path):
 
     teeth_ops.generate_pairs(tmp_path, 1, seed=5, overwrite=True)
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["0000", "preview.png"]
+
+
+def test_cases_drafted_in_a_batch_are_those_drafted_alone(generator):
+    together, alone = generator.draft(Request(), 4, [0, 1, 2])[2], generator.draft(Request(), 4, [2])[0]
+    assert together.numbers == alone.numbers
+    np.testing.assert_allclose(together.centroids(), alone.centroids(), atol=0.1)

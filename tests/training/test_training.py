@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from support import TINY_CBCT, TINY_PAIRS, remeshed, same_weights, scan_set
+from support import TINY_CBCT, TINY_PAIRS, dice, remeshed, same_weights, scan_set
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import teeth_ops
@@ -15,8 +15,11 @@ from teeth_ops.cbct.objective import WaveletDiffusion
 from teeth_ops.errors import DivergedError
 from teeth_ops.io.meshes import write_mesh
 from teeth_ops.io.shipped import CBCT, PAIRS, model_path
+from teeth_ops.pairs.generator import PairGenerator
 from teeth_ops.pairs.model import PairModel
 from teeth_ops.pairs.objectives import LatentDiffusion
+from teeth_ops.pairs.request import Request
+from teeth_ops.training.muon import Muon
 
 
 @pytest.fixture(scope="module")
@@ -173,3 +176,43 @@ def test_dentitions_without_pairs_train_stage_one(pair, tmp_path):
     shipped = model_path(None, PAIRS)
     assert not same_weights(model / "autoencoder.pt", shipped / "autoencoder.pt")
     assert same_weights(model / "style.pt", shipped / "style.pt")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cudas_batches_in_mixed_precision_agree_with_the_cpu(generator, editor, scan):
+    drafts = (one.draft(Request(), 0, range(4)) for one in (generator, PairGenerator(PairModel(device="cuda"))))
+    for ours, theirs in zip(*drafts, strict=True):
+        np.testing.assert_allclose(theirs.centroids(), ours.centroids(), atol=0.3)
+    edits = (one.edit(scan, add=[36, 18], noise=False).scan for one in (editor, CbctEditor(device="cuda")))
+    assert dice(*(edited.labels == 36 for edited in edits)) > 0.95
+
+
+def test_a_model_from_before_the_painter_edits_and_resumes(scan, tmp_path):
+    earlier = {
+        "network_def#painted": False,
+        "optimizer": {"_target_": "torch.optim.Adam", "_mode_": "callable", "fused": True},
+    }
+    folder = teeth_ops.train_cbct(None, tmp_path, settings=TINY_CBCT | earlier | {"job#sampling_steps": 3})
+    description, checkpoint = json.loads((folder / "model.json").read_text()), folder / "checkpoints" / "diffusion.pt"
+    snapshot = torch.load(checkpoint)
+    del description["parts"]["model"]["painted"], snapshot["sizes"]["painted"]
+    (folder / "model.json").write_text(json.dumps(description))
+    torch.save(snapshot, checkpoint)
+    editor = CbctEditor(folder, "cpu")
+    assert not editor.network.painted and 36 in editor.edit(scan, add=36).scan.teeth
+    teeth_ops.train_cbct(None, folder, resume=True, settings=TINY_CBCT | {"train#diffusion#steps": 6})
+    assert torch.load(checkpoint)["step"] == 6
+
+
+def test_muon_steps_convolutions_as_pytorchs_steps_their_matrices():
+    torch.manual_seed(0)
+    layer, grads = torch.nn.Conv3d(3, 8, 3), torch.randn(3, 8, 81)
+    matrix, bias = layer.weight.detach().flatten(1).clone(), layer.bias.detach().clone()
+    plain = torch.optim.Muon([matrix], 0.01, weight_decay=0, adjust_lr_fn="match_rms_adamw")
+    ours = Muon(layer.parameters(), 0.01)
+    for grad in grads:
+        layer.weight.grad, layer.bias.grad, matrix.grad = grad.reshape(layer.weight.shape).clone(), torch.ones(8), grad
+        ours.step()
+        plain.step()
+    torch.testing.assert_close(layer.weight.flatten(1), matrix)
+    torch.testing.assert_close(layer.bias, bias - 0.03)

@@ -71,6 +71,7 @@ class ScanEvaluation:
     output_dir: PathLike
     count: int = 4
     teeth: int = 8
+    whole_scans: int = 2  # of which all teeth are redrawn, which takes minutes
     fid_2d: PathLike | None = None
     fid_3d: PathLike | None = None
     seed: int = 0
@@ -90,9 +91,10 @@ class ScanEvaluation:
             experiments.number = number
             for fdi in _chosen([fdi for fdi in SLOTS if fdi in subject.scan.teeth], self.teeth, number):
                 experiments.one_tooth(subject, fdi)
-            experiments.reconstruction(sound)
             experiments.absences(sound)
-            experiments.whole_dentition(sound)
+            if number < options.whole(self.whole_scans, "whole_scans"):
+                experiments.reconstruction(sound)
+                experiments.whole_dentition(sound)
 
         data = (
             f"{count} scans of the given data set that the model held out. Teeth are added where the editor itself has "

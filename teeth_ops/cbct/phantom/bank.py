@@ -1,6 +1,7 @@
 """The generated dentitions that a CBCT model stores, for its phantoms and its tooth templates."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -43,9 +44,10 @@ class DentitionBank(Sized):
     def dentition(self, number: int) -> Dentition:
         return self._meshed(self.offsets[number])
 
-    def average(self) -> Dentition:
-        """Of the aligned dentitions that are not held out. Its crowns are the tooth templates."""
-        return self._meshed(self.offsets[: len(self.training_numbers) : ALIGNED_EVERY].float().mean(0))
+    @cached_property
+    def average(self) -> dict[int, Crown]:
+        """The tooth templates: the mean crowns of the aligned dentitions that are not held out."""
+        return crown_tables(self._meshed(self.offsets[: len(self.training_numbers) : ALIGNED_EVERY].float().mean(0)))
 
     def _meshed(self, offsets: Tensor) -> Dentition:
         clouds = offsets.double().numpy() + reference(SLOTS)[:, None]
