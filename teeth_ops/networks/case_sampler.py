@@ -65,9 +65,15 @@ class CaseSampler(Sized):
             self.bite_covariances[group] = offsets.T @ offsets / len(bite) + 0.05 * torch.eye(3)
             slopes = torch.linalg.solve(offsets.T @ offsets + 5 * torch.eye(3), offsets.T @ style)
             self.regressions[group] = torch.cat([style.mean(0, keepdim=True), slopes])
-            _, spread, directions = torch.linalg.svd(style - style.mean(0) - offsets @ slopes, full_matrices=False)
+            varied = style - style.mean(0) - offsets @ slopes
+            _, spread, directions = torch.linalg.svd(varied, full_matrices=False)
             rank = min(self.spreads.shape[1], len(bite) // CASES_A_DIRECTION)
             self.spreads[group, :rank] = spread[:rank, None] * directions[:rank] / len(bite) ** 0.5
+            if spare := self.spreads.shape[1] - rank:
+                # Few cases give few directions. What those miss goes in tooth by tooth, each from another case.
+                missed = (varied - varied @ directions[:rank].T @ directions[:rank]).unflatten(1, (32, -1))
+                cases = torch.randint(len(bite), (spare, 32), generator=torch.Generator().manual_seed(0))
+                self.spreads[group, rank:] = missed[cases, torch.arange(32)].flatten(1) / spare**0.5
 
     def draw_teeth(self, rng: np.random.Generator) -> list[int]:
         return present_teeth(self.teeth[_choose(self.frequencies.double().numpy(), rng)].numpy())
