@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from scipy.special import expit
 
 from teeth_ops.anatomy.grid import Grid, resample
@@ -115,7 +116,9 @@ class WindowDrawing:
                 before = canvas.levels.scaled(canvas.scan.image[box])
                 painting = self.sites.painter(fdi, canvas.levels).paint(before, tooth, part, fdi)
                 view = view._replace(image=view.image + resample(painting - before, part, view.window, 3, 0))
-                detail = DETAIL * tooth * (painting - resample(view.image, view.window, part, 3))
+                detail = (
+                    DETAIL * ndimage.binary_erosion(tooth) * (painting - resample(view.image, view.window, part, 3))
+                )
             free = shapes[fdi].mask(view.window) * ~occupied(view.anatomy)
             places[fdi], inputs[fdi] = (box, tooth, detail), view.inputs(guide(view.anatomy, add=free), fdi)
         for fdi, (drawn, _) in self._draw(inputs, self.steps).items():
