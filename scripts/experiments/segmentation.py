@@ -30,7 +30,7 @@ from teeth_ops.transforms.fill import fill_cavities
 
 Volumes = list[dict[str, Tensor]]
 
-TRAINING_SCANS, COPIES, TEST_SCANS, UPDATES = 26, 4, 48, 2000
+TRAINING_SCANS, COPIES, TEST_SCANS, UPDATES = 26, 4, 48, 1200
 GRID = Grid.around(np.add(CENTRE, (0, 0, 3)), np.eye(3), (56, 48, 40), 1.5)
 CLASS_OF = np.zeros(256, np.uint8)
 CLASS_OF[list(SLOTS)] = np.arange(1, 33)
@@ -135,7 +135,7 @@ def _arm(study: Study, name: str, volumes: Volumes, test: Volumes, seed: int) ->
     torch.manual_seed(seed)
     objective, settings = (
         Segmenting(),
-        dict[str, Any](learning_rate=0.004, batch_size=1, val_interval=500, cpu_amp=True),
+        dict[str, Any](learning_rate=0.004, batch_size=1, val_interval=600, cpu_amp=True),
     )
     study.fit(name, objective, partial(_draw, volumes), seed, UPDATES, **settings)
     return _score(objective.network, test)

@@ -20,6 +20,7 @@ from teeth_ops.networks import WaveletUNet
 from teeth_ops.networks.precision import mixed_precision
 
 APART = 3  # places along the arch, from which two teeth do not see each other and can share a batch
+CROWDED = 0.08  # the share of a guess inside other teeth, from which it is moved
 DETAIL = 0.5  # the share that is put back of what the painting loses on its way through the window
 
 
@@ -95,12 +96,12 @@ class WindowDrawing:
         return {fdi: added[fdi] for fdi in planned}
 
     def _placed(self, views: Mapping[int, View], planned: Mapping[int, Shape]) -> dict[int, Shape]:
-        """First where: the network fits each guess to its gap."""
-        guesses = {
-            fdi: view.inputs(guide(view.anatomy, add=planned[fdi].mask(view.window), exact=False), fdi)
-            for fdi, view in views.items()
-            if planned[fdi].source != "mask"
-        }
+        """The network fits a guess that runs into other teeth to its gap. One that fits, it does not improve."""
+        guesses = {}
+        for fdi, view in views.items():
+            mask = planned[fdi].mask(view.window)
+            if planned[fdi].source != "mask" and mask[occupied(view.anatomy)].sum() > CROWDED * mask.sum():
+                guesses[fdi] = view.inputs(guide(view.anatomy, add=mask, exact=False), fdi)
         found = self._draw(guesses, 1)
         return {
             fdi: fitted(planned[fdi], view.window, expit(found[fdi][1])) if fdi in found else planned[fdi]
