@@ -9,7 +9,7 @@ from scipy.interpolate import make_splprep
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import reference
-from teeth_ops.anatomy.numbering import LOWER_ARCH, UPPER_ARCH
+from teeth_ops.anatomy.numbering import LOWER_ARCH, SLOTS, UPPER_ARCH
 from teeth_ops.pictures.sheet import sheet
 
 #: Intensities and labels at (..., 3) points.
@@ -37,14 +37,19 @@ def _slice(sample: Sampler, centre: np.ndarray, plane: str, outlined: Sequence[i
 def panorama(sample: Sampler, centres: Mapping[int, np.ndarray]) -> np.ndarray:
     """A slab along the arch, as a panoramic radiograph shows it."""
     columns = zip(UPPER_ARCH, LOWER_ARCH, strict=True)
+    usual = {fdi: (0.9, 0.9, 2.8) * reference([fdi])[0] for fdi in SLOTS}  # Whole teeth lie deeper than crowns.
+    shift = np.mean([centre - usual[fdi] for fdi, centre in centres.items()], axis=0)  # large in a toothless scan
     places = np.array(
-        [np.mean([centres[fdi] for fdi in pair if fdi in centres] or 0.9 * reference(pair), axis=0) for pair in columns]
+        [
+            np.mean([centres[fdi] for fdi in pair if fdi in centres] or [usual[fdi] + shift for fdi in pair], axis=0)
+            for pair in columns
+        ]
     )
     curve = make_splprep(places[:, :2].T, s=25)[0]
     along = np.linspace(-0.06, 1.06, 400)
     tangent = rigid.unit(curve(along, 1).T)
     slab = curve(along).T + np.linspace(-4.5, 4.5, 10)[:, None, None] * (tangent[:, ::-1] * (1, -1))
-    heights = np.linspace(30, -30, 150)[:, None, None, None]
+    heights = (shift[2] + np.linspace(30, -30, 150))[:, None, None, None]
     points = np.concatenate(np.broadcast_arrays(slab[None], heights), axis=-1)[..., :3]
     values = sample(points)[0]
     picture = grey(0.9 * values.mean(1) + 0.35 * values.max(1))
