@@ -144,7 +144,7 @@ def styled_case(job: tuple[Path, int]) -> dict:
     return {name: style_scores(state, style.bite) for name, state in states.items()}
 
 
-def distribution(candidates: dict[str, list], reference: list, training: list, with_emd: bool) -> dict:
+def distribution(candidates: dict[str, list], reference: list, training: list) -> dict:
     exact, figures = ShapeSet(reference), {}
     for name, clouds in list(candidates.items())[:-1]:
         figures[name] = set_scores(ShapeSet(clouds, shortlist=None if name == "generated" else SHORTLIST), exact)
@@ -152,8 +152,6 @@ def distribution(candidates: dict[str, list], reference: list, training: list, w
             figures[name] |= nearness(clouds, training)
     # The generator makes extraction cases only on request, and they have few neighbours among the training cases.
     figures["cohort without extractions"] = nearness(candidates["cohort without extractions"], training)
-    if with_emd:
-        figures["generated, EMD"] = set_scores(ShapeSet(candidates["generated"], "EMD"), ShapeSet(reference, "EMD"))
     return figures
 
 
@@ -207,7 +205,7 @@ def main() -> None:
         }
         report(
             state,
-            distribution(candidates, column(cohort[: args.cases], state), column(training, state), state == "post"),
+            distribution(candidates, column(cohort[: args.cases], state), column(training, state)),
         )
 
 
