@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -74,9 +75,14 @@ CONFIGS = {
 }
 CONFIGS |= {f"{job}_{kind}": job for job in ("train", "evaluate") for kind in ("pairs", "cbct")}
 GROWTH = {
-    "cbct edit, 256³": EDIT.format("usual"),
-    "pairs generate, 100 pairs": "pairs generate -n 100",
-    "cbct generate, 10 scans of 2 teeth": f"cbct generate -n 10 --missing {ALL_BUT_TWO}",
+    "--help": "--help",
+    "cbct edit, 256³ at 0.4 mm": EDIT.format("usual"),
+    "cbct edit, 600×600×450 at 0.2 mm": EDIT.format("large"),
+    "pairs measure, 3,000 triangles a tooth": "pairs measure meshes/0000/pre",
+    "pairs measure, 48,000 triangles a tooth": "pairs measure fine",
+    **{f"pairs generate, n = {n}": f"pairs generate -n {n}" for n in (10, 100)},
+    **{f"cbct generate of 2 teeth, n = {n}": f"cbct generate -n {n} --missing {ALL_BUT_TWO}" for n in (1, 10)},
+    **{f"cbct augment, n = {n}": f"cbct augment small -n {n}" for n in (1, 10)},
 }
 
 
@@ -133,6 +139,7 @@ def jobs() -> Rows:
             "Ratio": slow / fast,
         }
         rows[name] |= {f"Baseline: {key}": value for key, value in theirs.items()} | ours
+        print(name, rows[name], flush=True)
         if function == "edit":
             fast, peak = sorted(timed([COMMAND, *_words(EDIT.format("usual"), "edit")]) for _ in range(3))[1]
             rows["The same as a whole command"] = {
@@ -144,19 +151,30 @@ def jobs() -> Rows:
     return rows
 
 
-def interfaces() -> Rows:
-    commands = {name: _words(line, str(number)) for number, (name, line) in enumerate((INTERFACES | GROWTH).items())}
-    rows = {"--help": {"Command, s": timed([COMMAND, "--help"])[0]}}
+def growth() -> Rows:
+    runs = {
+        name: timed([COMMAND, *_words(line, f"growth{number}")]) for number, (name, line) in enumerate(GROWTH.items())
+    }
+    return {name: {"Command, s": took, "GB": peak} for name, (took, peak) in runs.items()}
+
+
+def interfaces(pattern: str) -> Rows:
+    lines = enumerate(INTERFACES.items())
+    commands = {name: _words(line, str(number)) for number, (name, line) in lines if re.search(pattern, name)}
+    rows = {}
     for name, words in commands.items():
-        rows[name] = dict(zip(("Command, s", "Command, GB"), timed([COMMAND, *words]), strict=True))
-        if name in INTERFACES and (bundle := _as_bundle(words)):
+        rows[name] = {"Command, s": timed([COMMAND, *words])[0]}
+        if bundle := _as_bundle(words):
             rows[name]["monai.bundle, s"] = timed(bundle)[0]
-    for column, names, call in (
-        ("Python, s", INTERFACES, ("jobs", "in_python", [commands[name] for name in INTERFACES])),
-        ("MONAI Label, s", LABEL, ("label", "requests", list(LABEL.values()))),
+        print(name, rows[name], flush=True)
+    requests = {name: request for name, request in LABEL.items() if name in commands}
+    for column, calls, function in (
+        ("Python, s", commands, ("jobs", "in_python")),
+        ("MONAI Label, s", requests, ("label", "requests")),
     ):
-        for name, took in zip(names, alone(*call)[0], strict=True):
+        for name, took in zip(calls, alone(*function, list(calls.values()))[0] if calls else [], strict=True):
             rows[name][column] = took
+            print(name, rows[name], flush=True)
     return rows
 
 
@@ -165,11 +183,12 @@ def waiting() -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (jobs, waiting, interfaces)}
+    parts = {"jobs": jobs, "waiting": waiting, "growth": growth, "interfaces": lambda: interfaces(args.match)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohort", type=Path, help="what build_cohort.py wrote")
     parser.add_argument("work", type=Path, help="for inputs, outputs and the report")
     parser.add_argument("--only", nargs="*", choices=parts, default=list(parts), help="the others keep their figures")
+    parser.add_argument("--match", default="", help="a pattern for the rows of `interfaces` to time")
     args = parser.parse_args()
     cohort = args.cohort.resolve()
     args.work.mkdir(parents=True, exist_ok=True)

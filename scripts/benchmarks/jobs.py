@@ -23,7 +23,6 @@ from teeth_ops.io.shipped import CBCT, PAIRS
 from teeth_ops.losses.chamfer import chamfer
 from teeth_ops.metrics import OneNNAMetric
 from teeth_ops.metrics.set_distances import distance_matrix
-from teeth_ops.networks import WaveletUNet
 from teeth_ops.transforms.fill import BALL, SIGMA, fill_cavities
 
 Result = tuple[float, dict[str, float]]
@@ -46,9 +45,9 @@ def _usual() -> Scan:
 def edit(baseline: bool) -> Result:
     editor, scan = CbctEditor("paper" if baseline else None, "cpu"), _usual()
     took = seconds(lambda: editor.edit(Scan(scan.volume, scan.labels, scan.scheme), add=36), 1 if baseline else 5)
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        WaveletUNet(**editor.network.sizes)(torch.zeros(1, 8, *(side // 2 for side in editor.network.size)))
-    return took, {"TFLOP a step": counter.get_total_flops() / 1e12}
+    with FlopCounterMode(display=False) as counter:  # on 64³ voxels, and scaled up
+        editor.network(torch.zeros(1, 8, 32, 32, 32))
+    return took, {"TFLOP a step": counter.get_total_flops() * float(np.prod(editor.network.size)) / 64**3 / 1e12}
 
 
 def fill(baseline: bool, teeth: list[int]) -> Result:
@@ -63,7 +62,9 @@ def fill(baseline: bool, teeth: list[int]) -> Result:
     if baseline:
         return seconds(whole_volume), {}
     took = seconds(lambda: fill_cavities(image, mask), 7)
-    return took, {"voxels that differ": np.count_nonzero(np.abs(fill_cavities(image, mask) - whole_volume()) > 0.01)}
+    return took, {
+        "voxels that differ": int(np.count_nonzero(np.abs(fill_cavities(image, mask) - whole_volume()) > 0.01))
+    }
 
 
 @torch.no_grad()

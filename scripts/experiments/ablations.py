@@ -30,14 +30,15 @@ STAGE_ONE = {
     "A 1×1×32 grid": "one_row",
 }
 STAGE_TWO = {"The default": None, "The paper's extractors alone": "unguided", "Those, swapped": "swapped"}
-TRAINING_PAIRS, SAMPLES, STYLES = 200, 100, 40
+TRAINING_PAIRS, SAMPLES, STYLES = 150, 80, 40
+UPDATES = {"autoencoder": 240, "diffusion": 10, "style": 400}
 
 
 def _trained(study: Study, cases: list[Case], overlay: str | None, first: bool, second: bool) -> PairModel:
     """A stage that is not being compared gets the fewest updates."""
     settings = read_json(bundle_root(PAIRS) / "configs" / f"ablation_{overlay}.json") if overlay else {}
-    steps = {"autoencoder": 400 * first, "diffusion": 20 * first, "style": 600 * second}
-    settings |= {f"train#{stage}#steps": study.steps(count) for stage, count in steps.items()}
+    compared = {"autoencoder": first, "diffusion": first, "style": second}
+    settings |= {f"train#{stage}#steps": study.steps(count * compared[stage]) for stage, count in UPDATES.items()}
     job = read_config(
         PAIRS,
         "train",
@@ -110,15 +111,16 @@ def run(study: Study) -> list[Table]:
     first = {name: row(_shapes, reference, overlay) for name, overlay in STAGE_ONE.items()}
     second = {name: row(_styles, styles, overlay) for name, overlay in STAGE_TWO.items()}
     second["Copied motions"] = study.once("ablations/copied", partial(_styles, None, styles))
+    updates = {stage: study.steps(count) for stage, count in UPDATES.items()}
     start = f"One seed, {len(training)} cohort pairs, and no clean-up."
     return [
         Table(
             "Ablations of Stage I",
-            f"{start} {study.steps(400)} updates of the autoencoder and {study.steps(20)} of the denoiser. "
+            f"{start} {updates['autoencoder']} updates of the autoencoder and {updates['diffusion']} of the denoiser. "
             f"{len(clouds)} samples against as many held-out post states.",
             first,
         ),
         Table(
-            "Ablations of Stage II", f"{start} {study.steps(600)} updates, and {len(styles)} held-out styles.", second
+            "Ablations of Stage II", f"{start} {updates['style']} updates, and {len(styles)} held-out styles.", second
         ),
     ]

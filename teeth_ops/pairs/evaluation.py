@@ -57,7 +57,9 @@ def set_scores(generated: ShapeSet, reference: ShapeSet) -> Row:
     sets = SetComparison(generated, reference)
     row = {"1-NNA, %": sets.one_nna(), "Coverage, %": sets.coverage(), "MMD": sets.minimum_matching()}
     if generated.distance == "CD":
-        row |= {"Unique, %": sets.uniqueness(), "Unique at 10 mm², %": sets.uniqueness(10)}
+        row["Unique, %"] = sets.uniqueness()
+        if generated.shortlist is None:  # A shortlist does not reach this far.
+            row["Unique at 10 mm², %"] = sets.uniqueness(10)
     return row
 
 
