@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+from importlib import import_module
 from typing import Any
 
 import teeth_ops
@@ -20,7 +21,11 @@ def _table(measures: dict[str, Any]) -> str:
 
 def command() -> int:
     """`main` in a process of its own, where searching the libraries' million objects for garbage only costs seconds."""
-    gc.set_threshold(500_000)
+    job = build_parser().parse_args().job
+    gc.disable()
+    import_module("teeth_ops.io.dentitions" if job == "measure_dentition" else "teeth_ops.bundle")
+    gc.freeze()
+    gc.enable()
     status = main()
     gc.freeze()
     return status
