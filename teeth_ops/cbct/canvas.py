@@ -64,9 +64,8 @@ class Canvas:
         box = self.grid.box(shape.points, REACH + 1)
         free = (shape.mask(self.grid.cropped(box)) > 0.5) & ~occupied(self.scan.anatomy(box))
         pieces = ndimage.label(free, np.ones((3, 3, 3)))[0]
-        return box, pieces == np.bincount(pieces.ravel(), minlength=2)[
-            1:
-        ].argmax() + 1  # A neighbour may cut a bit off.
+        largest = np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1  # A neighbour may cut a bit off.
+        return box, pieces == largest
 
     def add(self, fdi: int, box: Box, tooth: np.ndarray, values: np.ndarray) -> float:
         """Blend in the scaled `values` around a `tooth`, and label it. Returns its volume in mm³."""

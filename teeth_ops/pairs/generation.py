@@ -20,7 +20,7 @@ from teeth_ops.pictures.dentitions import dentition_sheet
 
 CASE_FORMAT = 1
 PREVIEWED = 3
-CUDA_BATCH = 32
+CUDA_BATCH = 32  # cases that Stage I draws at once
 
 
 @dataclass
@@ -37,7 +37,6 @@ class PairGeneration:
     format: str = "ply"
     label_scheme: str | None = None
     overwrite: bool = False
-    batch: int | None = None  # cases that Stage I draws at once
 
     def run(self) -> list[Path]:
         """Write the cases, and return their folders."""
@@ -57,7 +56,7 @@ class PairGeneration:
         cases = CaseSet(str(self.output_dir), count, "case.json", job, overwrite, sources)
 
         first: dict[int, GeneratedPair] = {}
-        batch = self.batch or (CUDA_BATCH if self.model.device.type == "cuda" else 1)
+        batch = CUDA_BATCH if self.model.device.type == "cuda" else 1
         drafts: dict[int, Dentition] = {}
         for index, number in enumerate(cases.progress()):
             if not drafts and not self.posts:
