@@ -15,9 +15,10 @@ import open3d as o3d
 
 from experiments.ablations import copied, style_scores
 from teeth_ops.anatomy.bite import bite_of
-from teeth_ops.anatomy.dentition import Dentition, Tooth, ray_scene
+from teeth_ops.anatomy.dentition import Dentition, Tooth
 from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.measures import measure, within_norms
+from teeth_ops.anatomy.rays import ray_scene
 from teeth_ops.errors import InputError
 from teeth_ops.evaluation.report import averaged
 from teeth_ops.io.arrays import read_arrays

@@ -1,11 +1,12 @@
 """Checks of the values that reach a job, which `python -m monai.bundle` passes on as it has guessed them."""
 
 import math
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from teeth_ops.errors import InputError
+
+if TYPE_CHECKING:
+    import torch
 
 
 def flag(value: Any, option: str) -> bool:
@@ -33,8 +34,10 @@ def one_of(value: Any, option: str, choices: tuple[str, ...]) -> str:
     return value
 
 
-def device(name: str | None) -> torch.device:
+def device(name: str | None) -> "torch.device":
     """The device named, or a CUDA device if there is one."""
+    import torch  # Measuring and checking do without it.
+
     if name in (None, "auto"):
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:

@@ -1,45 +1,110 @@
-"""Exact signed distances between teeth: a gap is positive and penetration is negative."""
+"""Exact signed distances between teeth: a gap is positive and penetration is negative.
 
+Only the least distance of two teeth counts, so few points are measured. Building a ray scene would cost more.
+"""
+
+from typing import NamedTuple
+
+import numba
 import numpy as np
-import open3d as o3d
 
-from teeth_ops.anatomy.dentition import Dentition, Tooth, ray_scene
+from teeth_ops.anatomy.dentition import Dentition, Tooth
 from teeth_ops.anatomy.star import sphere
+from teeth_ops.anatomy.triangles import Vector, corners, distance_and_side, dot, minus, ray_length, row
 
 Clearances = dict[tuple[int, int], float]
 
 # Planes with these normals wrap a tooth. No point is nearer to the tooth than to them, which rules most points out.
 WRAPPING = sphere(64).astype(np.float32)
-SCOUTS = 4  # points of each tooth that are measured first
 
 
-def _signed(scene: o3d.t.geometry.RaycastingScene, tooth: Tooth, points: np.ndarray) -> np.ndarray:
-    found = scene.compute_closest_points(o3d.core.Tensor(points), nthreads=1)
-    offsets = points - found["points"].numpy()
-    distances = np.linalg.norm(offsets, axis=1)
-    # Inside means squarely behind the nearest triangle, which also holds for an open crown. A point beside a
-    # sharp edge or an open rim can be behind its triangle too, so it must have the surface beyond it as well.
-    behind = np.flatnonzero(np.einsum("ij,ij->i", offsets, found["primitive_normals"].numpy()) < 0)
-    if len(behind):
-        rays = np.hstack([points[behind], points[behind] - tooth.centroid]).astype(np.float32)
-        distances[behind[scene.test_occlusions(o3d.core.Tensor(rays), nthreads=1).numpy()]] *= -1
-    return distances
+class Patches(NamedTuple):
+    """A tooth's triangles in patches of neighbours. Each patch has a ball that holds it."""
+
+    vertices: np.ndarray
+    faces: np.ndarray  # patch by patch
+    starts: np.ndarray  # (P + 1,)
+    balls: np.ndarray  # (P, 4): centre and radius
+
+    @classmethod
+    def of(cls, tooth: Tooth) -> "Patches":
+        vertices = np.ascontiguousarray(tooth.vertices, np.float64)
+        side = np.sqrt(tooth.surface[1].sum() / np.sqrt(8 * len(tooth.faces)))  # balances their number and their size
+        cells = (np.floor(vertices / side) % 32 @ (1024, 32, 1)).astype(np.uint16)[tooth.faces[:, 0]]
+        order = cells.argsort(kind="stable")
+        faces = tooth.faces.take(order, axis=0).astype(np.int32)
+        starts = np.flatnonzero(np.diff(cells[order], prepend=-1, append=-1))
+        return cls(vertices, faces, starts, _balls(vertices, faces, starts))
 
 
-def _least(tooth: Tooth, clouds: list[np.ndarray], reaches: list[float]) -> np.ndarray:
-    """The least signed distance of each (3, N) cloud from a tooth. It is exact where it is under its reach."""
-    scene, extents = ray_scene([tooth]), (WRAPPING @ tooth.vertices.T.astype(np.float32)).max(1, keepdims=True)
-    bounds = [(WRAPPING @ cloud - extents).max(0) for cloud in clouds]
-    least = np.array(reaches, float)
-    for scouting in (True, False):
-        chosen = [np.flatnonzero(bound < limit) for bound, limit in zip(bounds, least, strict=True)]
-        if scouting:
-            chosen = [index[bound[index].argsort()[:SCOUTS]] for index, bound in zip(chosen, bounds, strict=True)]
-        points = np.vstack([cloud[:, index].T for cloud, index in zip(clouds, chosen, strict=True)])
-        if len(points):
-            owners = np.repeat(np.arange(len(clouds)), [*map(len, chosen)])
-            np.minimum.at(least, owners, _signed(scene, tooth, np.ascontiguousarray(points)))
+@numba.njit(cache=True)
+def _balls(vertices: np.ndarray, faces: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    balls = np.zeros((len(starts) - 1, 4))
+    for patch in range(len(balls)):
+        first, last = starts[patch], starts[patch + 1]
+        for face in range(first, last):
+            for k in range(3):
+                balls[patch, k] += vertices[faces[face, 0], k] / (last - first)
+        for face in range(first, last):
+            a, b, c = corners(vertices, faces, face, row(balls, patch))
+            balls[patch, 3] = max(balls[patch, 3], dot(a, a), dot(b, b), dot(c, c))
+        balls[patch, 3] = np.sqrt(balls[patch, 3])
+    return balls
+
+
+@numba.njit(cache=True)
+def _covered(tooth: Patches, point: Vector, ray: Vector) -> bool:
+    for patch in range(len(tooth.balls)):
+        offset = minus(row(tooth.balls, patch), point, 1.0)
+        if dot(offset, offset) - dot(offset, ray) ** 2 / (dot(ray, ray) + 1e-30) <= tooth.balls[patch, 3] ** 2:
+            for face in range(tooth.starts[patch], tooth.starts[patch + 1]):
+                a, b, c = corners(tooth.vertices, tooth.faces, face, point)
+                if ray_length(a, b, c, ray) < np.inf:
+                    return True
+    return False
+
+
+@numba.njit(cache=True)
+def _least(tooth: Patches, centre: Vector, points: np.ndarray, bounds: np.ndarray, least: float) -> float:
+    """The least signed distance of (N, 3) points, if it is under `least`. They come in order of their lower bounds."""
+    gaps = np.empty(len(tooth.balls))
+    for index in range(len(points)):
+        if bounds[index] >= least:
+            break
+        point, nearest = row(points, index), 0
+        for patch in range(len(gaps)):
+            offset = minus(row(tooth.balls, patch), point, 1.0)
+            gaps[patch] = np.sqrt(dot(offset, offset)) - tooth.balls[patch, 3]
+            nearest = patch if gaps[patch] < gaps[nearest] else nearest
+        # A point outside the wrapping is outside the tooth, and matters only if it is nearer than any before it.
+        best, behind = least if bounds[index] > 0 else np.inf, False
+        for turn in range(len(gaps)):
+            patch = nearest if turn == 0 else 0 if turn == nearest else turn
+            if gaps[patch] < best:
+                for face in range(tooth.starts[patch], tooth.starts[patch + 1]):
+                    a, b, c = corners(tooth.vertices, tooth.faces, face, point)
+                    distance, side = distance_and_side(a, b, c)
+                    if distance < best:
+                        best, behind = distance, side
+        # Inside means squarely behind the nearest triangle, which also holds for an open crown. A point beside a
+        # sharp edge or an open rim can be behind its triangle too, so it must have the surface beyond it as well.
+        inside = behind and -best < least and _covered(tooth, point, minus(point, centre, 1.0))
+        least = min(least, -best if inside else best)
     return least
+
+
+class Solid:
+    """A tooth to measure others against."""
+
+    def __init__(self, tooth: Tooth) -> None:
+        self.patches, self.centre = Patches.of(tooth), tuple(tooth.centroid)
+        self.extents = (WRAPPING @ tooth.vertices.T.astype(np.float32)).max(1, keepdims=True)
+
+    def clearance(self, cloud: np.ndarray, reach: float) -> float:
+        """The least signed distance of a (3, N) cloud, or `reach` if that is less."""
+        bounds = (WRAPPING @ cloud - self.extents).max(0)
+        order = bounds.argsort()
+        return _least(self.patches, self.centre, cloud.T[order].astype(np.float64, order="C"), bounds[order], reach)
 
 
 def clearances(dentition: Dentition, reach: float = 0.5, also: list[tuple[int, int]] | None = None) -> Clearances:
@@ -47,20 +112,22 @@ def clearances(dentition: Dentition, reach: float = 0.5, also: list[tuple[int, i
 
     Keys are sorted pairs of FDI numbers.
     """
-    numbers = dentition.numbers
+    numbers, reach = dentition.numbers, float(reach)
+    solids = {fdi: Solid(dentition[fdi]) for fdi in numbers}
     clouds = [np.ascontiguousarray(dentition[fdi].surface[0].T, np.float32) for fdi in numbers]
     lows = np.array([cloud.min(1, keepdims=True) for cloud in clouds])
     highs = np.array([cloud.max(1, keepdims=True) for cloud in clouds])
     found: Clearances = {}
     for b, low, high in zip(numbers, lows - reach, highs + reach, strict=True):
-        others = [i for i in np.flatnonzero(((lows < high) & (highs > low)).all((1, 2))) if numbers[i] != b]
-        keys = [(min(numbers[i], b), max(numbers[i], b)) for i in others]
-        near = [clouds[i].compress(((clouds[i] > low) & (clouds[i] < high)).all(0), axis=1) for i in others]
-        least = _least(dentition[b], near, [found.get(key, reach) for key in keys]) if near else np.empty(0)
-        found |= {key: float(gap) for key, gap in zip(keys, least, strict=True) if gap < reach}
+        for i in np.flatnonzero(((lows < high) & (highs > low)).all((1, 2))):
+            if (a := numbers[i]) != b:
+                near = clouds[i].compress(((clouds[i] > low) & (clouds[i] < high)).all(0), axis=1)
+                key = min(a, b), max(a, b)
+                if (gap := solids[b].clearance(near, found.get(key, reach))) < reach:
+                    found[key] = gap
     for a, b in map(sorted, also or []):
         if (a, b) not in found:
-            found[a, b] = float(_least(dentition[b], [clouds[numbers.index(a)]], [np.inf])[0])
+            found[a, b] = solids[b].clearance(clouds[numbers.index(a)], np.inf)
     return found
 
 

@@ -144,7 +144,7 @@ class ContactSolver:
         shapes = (
             np.concatenate(probes),
             np.cumsum([0, *map(len, probes)]),
-            np.array([np.linalg.norm(cloud, axis=1).max() for cloud in probes]),
+            np.array([rigid.norm(cloud).max() for cloud in probes]),
             squeezes,
             planes,
         )

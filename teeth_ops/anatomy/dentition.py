@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
-import open3d as o3d
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.numbering import SLOT_OF, is_upper
+
+if TYPE_CHECKING:  # Open3D takes half a second to load, and most jobs never call it.
+    import open3d as o3d
 
 # Landmarks and contacts are found among a tooth's surface points, which need to be about 0.5 mm apart.
 MIN_SURFACE_POINTS = 1000
@@ -27,8 +30,7 @@ class Tooth:
         """(N, 3) points that cover the surface, and the (N,) area that each stands for."""
         vertices, faces = self.vertices, self.faces
         while len(vertices) < MIN_SURFACE_POINTS:
-            finer = Tooth(vertices, faces).mesh().subdivide_midpoint()
-            vertices, faces = np.array(finer.vertices), np.array(finer.triangles)
+            vertices, faces = subdivided(vertices, faces)
         return vertices, _vertex_shares(vertices, area_vectors(vertices, faces), faces)[:, 3].copy()
 
     @cached_property
@@ -41,7 +43,9 @@ class Tooth:
         """(V, 3) outward unit normals."""
         return rigid.unit(_vertex_shares(self.vertices, area_vectors(self.vertices, self.faces), self.faces)[:, :3])
 
-    def mesh(self) -> o3d.geometry.TriangleMesh:
+    def mesh(self) -> "o3d.geometry.TriangleMesh":
+        import open3d as o3d
+
         vertices, faces = np.array(self.vertices, np.float64), np.array(self.faces, np.int32)
         return o3d.geometry.TriangleMesh(o3d.utility.Vector3dVector(vertices), o3d.utility.Vector3iVector(faces))
 
@@ -61,6 +65,15 @@ class Tooth:
         """The triangles that the (F,) mask `keep` selects."""
         used, faces = np.unique(self.faces[keep], return_inverse=True)
         return Tooth(self.vertices[used], faces.reshape(-1, 3))
+
+
+def subdivided(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mesh with each triangle cut in four, at the middles of its edges."""
+    ends = np.sort([faces, np.roll(faces, -1, axis=1)], axis=0).reshape(2, -1).astype(np.int64)
+    _, first, edges = np.unique(ends[0] * len(vertices) + ends[1], return_index=True, return_inverse=True)
+    points = np.hstack([faces, len(vertices) + edges.reshape(-1, 3)])
+    quarters = points[:, [0, 3, 5, 3, 1, 4, 4, 2, 5, 3, 4, 5]].reshape(-1, 3)
+    return np.vstack([vertices, vertices[ends[:, first]].mean(0)]), quarters.astype(np.int32)
 
 
 @numba.njit(cache=True)
@@ -87,22 +100,6 @@ def _vertex_shares(vertices: np.ndarray, vectors: np.ndarray, faces: np.ndarray)
             for k in range(3):
                 shares[faces[f, corner], k] += vectors[f, k] / 3
     return shares
-
-
-def ray_scene(teeth: Iterable[Tooth]) -> o3d.t.geometry.RaycastingScene:
-    """A scene for rays and distances. Its geometry ids count `teeth` from 0."""
-    scene = o3d.t.geometry.RaycastingScene(nthreads=1)
-    for tooth in teeth:
-        scene.add_triangles(
-            o3d.core.Tensor(tooth.vertices.astype(np.float32)), o3d.core.Tensor(tooth.faces.astype(np.uint32))
-        )
-    return scene
-
-
-def cast(scene: o3d.t.geometry.RaycastingScene, origins: np.ndarray, directions: np.ndarray) -> dict[str, np.ndarray]:
-    """First hits of rays: `t_hit` (inf for a miss), `geometry_ids`, `primitive_ids` and `primitive_normals`."""
-    rays = np.concatenate(np.broadcast_arrays(origins, directions), axis=-1, dtype=np.float32)
-    return {key: value.numpy() for key, value in scene.cast_rays(o3d.core.Tensor(rays), nthreads=1).items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.spline import cubic
 
 Box = tuple[slice, ...]
 
@@ -72,4 +73,6 @@ def resample(volume: np.ndarray, source: Grid, target: Grid, order: int, outside
         excess = np.maximum((target.spacing.min() / source.spacing) ** 2 - 1.2, 0)
         part = ndimage.gaussian_filter(part, 0.3 * np.sqrt(excess), mode="nearest")
     matrix, mode = np.linalg.inv(source.affine) @ target.affine, "nearest" if outside is None else "grid-constant"
+    if order == 3:
+        return cubic(part, matrix, target.shape, outside)
     return ndimage.affine_transform(part, matrix, output_shape=target.shape, order=order, mode=mode, cval=outside or 0)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import open3d as o3d
 from scipy.sparse import coo_matrix, csr_matrix
 from scipy.spatial import cKDTree
 
@@ -33,6 +32,8 @@ def recover_motion(start: Tooth, end: Tooth) -> np.ndarray:
         motion = rigid.fit_rigid(start.vertices, end.vertices)
         if np.abs(rigid.apply(motion, start.vertices) - end.vertices).max() < 0.01:
             return motion
+    import open3d as o3d  # It is slow to load, and generated teeth never get here.
+
     registration = o3d.pipelines.registration
     source = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(_thinned(start.surface[0], 1500).copy()))
     target = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(end.surface[0].copy()))

@@ -7,7 +7,10 @@ from scipy.spatial.transform import Rotation
 
 def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Move (..., 3) points by a 4×4 matrix."""
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+    moved = points @ matrix[:3, :3].T.copy()
+    for axis in range(3):  # Broadcasting over rows of three is slow.
+        moved[..., axis] += matrix[axis, 3]
+    return moved
 
 
 def about(centre: np.ndarray, rotation: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
@@ -33,8 +36,13 @@ def angle(matrix: np.ndarray) -> np.ndarray:
     return np.degrees(Rotation.from_matrix(matrix[..., :3, :3]).magnitude())
 
 
+def norm(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis. For rows of three it is several times as fast as NumPy's."""
+    return np.sqrt(np.einsum("...i,...i", vectors, vectors))
+
+
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(norm(vectors), 1e-12)[..., None]
 
 
 def fit_rigid(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -4,12 +4,11 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from scipy.optimize import linprog
 from scipy.spatial import cKDTree
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.crowns import crowns_of
-from teeth_ops.anatomy.dentition import Dentition, cast, ray_scene
+from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import arch_frame
 from teeth_ops.anatomy.numbering import position
 
@@ -45,6 +44,10 @@ def in_occlusion(dentition: Dentition) -> bool:
 
 def _closing(upper: Dentition, lower: Dentition) -> np.ndarray:
     """The motion that closes the lower jaw farthest. Both start in the arch frame."""
+    from scipy.optimize import linprog  # Both are slow to load, and most bites are recorded.
+
+    from teeth_ops.anatomy.rays import cast, ray_scene
+
     scene = ray_scene(upper.teeth.values())
     points = np.concatenate([tooth.surface[0][:: len(tooth.surface[0]) // 400] for tooth in lower.teeth.values()])
     back = [lower[fdi].centroid for fdi in lower.numbers if position(fdi) > 3]

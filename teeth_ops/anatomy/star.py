@@ -12,7 +12,8 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.dentition import Tooth, area_vectors, cast, ray_scene
+from teeth_ops.anatomy.dentition import Tooth, area_vectors
+from teeth_ops.anatomy.triangles import corners, ray_length, row
 
 CELLS = 28  # along an edge of the cube of directions
 OPEN = 1e3  # the distance reported where an open crown has no surface
@@ -45,8 +46,8 @@ def deform(vertices: np.ndarray, change: np.ndarray, faces: np.ndarray) -> np.nd
     """A star-shaped crown's vertices plus as much of `change` as keeps it so, which rules out self-intersection."""
     for share in 0.85 ** np.arange(12):
         changed = vertices + share * change
-        normals, corners = area_vectors(changed, faces), changed.take(faces[:, 0], axis=0)
-        if np.einsum("ij,ij->i", normals, corners - changed.mean(0)).min() > 0:
+        normals, firsts = area_vectors(changed, faces), changed.take(faces[:, 0], axis=0)
+        if np.einsum("ij,ij->i", normals, firsts - changed.mean(0)).min() > 0:
             return changed
     return vertices
 
@@ -83,17 +84,47 @@ def _viewpoint(tooth: Tooth) -> np.ndarray:
     return point
 
 
+@numba.njit(cache=True)
+def _cell_range(depths: tuple[float, ...], offsets: tuple[float, ...]) -> tuple[int, int]:
+    """The cells along one edge of a side of the cube whose rays a triangle with these corners may meet."""
+    (a, b, c), (u, v, w) = depths, offsets
+    if (u > a and v > b and w > c) or (u < -a and v < -b and w < -c):
+        return 0, 0
+    low, high = (min(u / a, v / b, w / c), max(u / a, v / b, w / c)) if min(a, b, c) > 0 else (-1.0, 1.0)
+    return int((max(low, -1.0) + 1) * CELLS / 2 + 0.499), int((min(high, 1.0) + 1) * CELLS / 2 + 0.501)
+
+
+@numba.njit(cache=True)
+def _first_hits(vertices: np.ndarray, faces: np.ndarray, cube: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each ray of the `cube` from the origin: the multiple of it that meets the mesh (0 for none), and where."""
+    lengths, hits = np.zeros(len(cube)), np.zeros(len(cube), np.int64)
+    for face in range(len(faces)):
+        a, b, c = corners(vertices, faces, face, (0.0, 0.0, 0.0))
+        for side in range(6):
+            i, j, k, sign = side // 2, (side // 2 + 1) % 3, (side // 2 + 2) % 3, 1 - 2 * (side % 2)
+            depths = sign * a[i], sign * b[i], sign * c[i]
+            if max(depths) <= 0:
+                continue
+            rows, columns = _cell_range(depths, (a[j], b[j], c[j])), _cell_range(depths, (a[k], b[k], c[k]))
+            for u in range(rows[0], rows[1]):
+                for v in range(columns[0], columns[1]):
+                    cell = (side * CELLS + u) * CELLS + v
+                    length = ray_length(a, b, c, row(cube, cell))
+                    if length < (lengths[cell] if lengths[cell] else np.inf):
+                        lengths[cell], hits[cell] = length, face
+    return lengths, hits
+
+
 def distance_fields(teeth: Sequence[Tooth]) -> Fields:
     centres, squeezes, planes = [_viewpoint(tooth) for tooth in teeth], [], []
     for tooth, centre in zip(teeth, centres, strict=True):
         shape = stretch(tooth.surface[0] - centre)
-        rays = rigid.unit(_cube() @ shape)
-        hits = cast(ray_scene([tooth]), centre, rays)
-        length = np.where(np.isfinite(hits["t_hit"]), hits["t_hit"], 0)
-        facing = np.einsum("ij,ij->i", hits["primitive_normals"], rays)
-        normals = hits["primitive_normals"] * np.sign(facing)[:, None]
-        planes.append(np.column_stack([normals, np.abs(facing) * length, length]))
         squeezes.append(np.linalg.inv(shape))
+        lengths, hits = _first_hits((tooth.vertices - centre) @ squeezes[-1], tooth.faces.astype(np.int32), _cube())
+        ends = _cube() @ shape * lengths[:, None]
+        normals = rigid.unit(area_vectors(tooth.vertices, tooth.faces)).take(hits, axis=0)
+        offsets = np.einsum("ij,ij->i", normals, ends)
+        planes.append(np.column_stack([normals * np.sign(offsets)[:, None], np.abs(offsets), rigid.norm(ends)]))
     return Fields(np.array(centres), np.array(squeezes), np.array(planes, np.float32))
 
 

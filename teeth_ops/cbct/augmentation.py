@@ -25,6 +25,7 @@ from teeth_ops.io.label_schemes import SCHEMES
 from teeth_ops.io.scan_sets import ScanFiles, find_scans, sources_of
 from teeth_ops.io.splits import split_cases
 from teeth_ops.io.volumes import Volume
+from teeth_ops.parallel import in_parallel
 
 
 def random_edit(editor: CbctEditor, scan: Scan, rng: np.random.Generator, most: int = 4) -> Edit:
@@ -115,11 +116,11 @@ class ScanAugmentation:
         with lock:
             self._claim(job, cases)
         self.job = {key: value for key, value in job.items() if key != "request"}
-        for number in tqdm(share(range(len(cases))), "augmenting", unit="scan", delay=2):
-            name = cases[number].name
-            self._write(
-                cases[number], number, "Ts" if name in parts["test"] else "Tr", self.copies * (name in parts["train"])
-            )
+        numbers = share(range(len(cases)))
+        written = in_parallel(
+            lambda number: self._write(cases[number], number, parts), numbers, self.editor.device.type
+        )
+        list(tqdm(written, "augmenting", len(numbers), unit="scan", delay=2))
         with lock:
             if all(self._record(case.name).exists() for case in cases):
                 self._describe(parts)
@@ -143,7 +144,9 @@ class ScanAugmentation:
             remove(target)
         write_json(started, job)
 
-    def _write(self, case: ScanFiles, number: int, part: str, copies: int) -> None:
+    def _write(self, case: ScanFiles, number: int, parts: dict[str, list[str]]) -> None:
+        part = "Ts" if case.name in parts["test"] else "Tr"
+
         def write(name: str, scan: Scan, record: dict[str, Any], synthetic: bool) -> None:
             write_scan(
                 self.folder / f"images{part}" / f"{name}_0000.nii.gz",
@@ -158,10 +161,14 @@ class ScanAugmentation:
         if self._record(case.name).exists():
             return
         scan = read_scan(case.image, case.labels, self.label_scheme)
-        for copy in range(copies if len(scan.teeth) > 1 else 0):
+
+        def write_copy(copy: int) -> None:
             if not self._record(name := f"{case.name}_aug{copy:03}").exists():
                 edit = random_edit(self.editor, scan, np.random.default_rng([self.seed, number, copy]), self.most)
                 write(name, edit.scan, self.job | results.record(edit), True)
+
+        if case.name in parts["train"] and len(scan.teeth) > 1:
+            list(in_parallel(write_copy, range(self.copies), self.editor.device.type))
         write(case.name, scan, {"synthetic": False}, False)
 
     def _describe(self, parts: dict[str, list[str]]) -> None:

@@ -20,6 +20,7 @@ from teeth_ops.errors import InputError
 from teeth_ops.io.dentitions import read_dentition
 from teeth_ops.io.files import PathLike, claim, staged_together, write_json
 from teeth_ops.io.label_schemes import LARGEST_TOOTH
+from teeth_ops.pictures.sheet import write_picture
 
 FILES = ("image.nii.gz", "labels.nii.gz", "preview.png", "edit.json")
 
@@ -80,7 +81,7 @@ class ScanEditing:
         job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
         with staged_together(folder, FILES) as draft, ThreadPoolExecutor() as pool:
             written = pool.submit(write_scan, draft / "image.nii.gz", draft / "labels.nii.gz", edit.scan)
-            results.preview({"before": scan, "after": edit.scan}, edit).save(draft / "preview.png")
+            write_picture(draft / "preview.png", results.preview({"before": scan, "after": edit.scan}, edit))
             write_json(draft / "edit.json", job | results.record(edit))
             written.result()
         return folder

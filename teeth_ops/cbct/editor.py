@@ -25,6 +25,7 @@ from teeth_ops.io.files import PathLike
 from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import CBCT, model_path
 from teeth_ops.networks import WaveletUNet
+from teeth_ops.networks.precision import mixed_precision
 
 CUDA_BATCH = 8
 MAX_OVERLAP = 0.3  # of a proposed tooth, with other teeth, implants or the canal
@@ -127,7 +128,7 @@ class CbctEditor:
         )
         image = canvas.levels.scaled(resample(canvas.scan.image, canvas.grid, volume, 1, canvas.lowest))
         wanted = torch.from_numpy(presence(sites.own.keys() - set(remove) | planned.keys()))[None].to(self.device)
-        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
+        with mixed_precision(self.device, on_cpu=False):
             drawn = self.inferer(
                 torch.from_numpy(image)[None, None],
                 lambda part: self.network.draw(part, wanted, self.steps, generator=random)[0],

@@ -2,7 +2,9 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from teeth_ops.errors import InputError
 from teeth_ops.io.case_sets import MAX_CASES, CaseSet
 from teeth_ops.io.dentitions import find_cases, fingerprint
 from teeth_ops.io.files import PathLike, staged, write_json
+from teeth_ops.pictures.sheet import write_picture
 
 
 def _patient(pair: Pair, seed: int) -> dict[str, Phantom]:
@@ -79,21 +82,22 @@ class ScanGeneration:
             overwrite,
             [path for case in self.cases for path in case.paths],
         )
-        for number in cases.progress():
-            edits = self._make(number)
-            with cases.writing(number) as draft:
-                for state, edit in edits.items():
-                    write_scan(draft / state / "image.nii.gz", draft / state / "labels.nii.gz", edit.scan)
-                last = list(edits.values())[-1]
-                results.preview({state or "scan": edit.scan for state, edit in edits.items()}, last).save(
-                    draft / "preview.png"
-                )
-                teeth = {f"{state}_teeth".lstrip("_"): sorted(edit.added) for state, edit in edits.items()}
-                write_json(draft / "case.json", job | {"number": number, "label_scheme": "fdi"} | teeth)
+        cases.fill(partial(self._write, cases, job), self.editor.device.type)
         if cases.first:
             with staged(cases.preview) as draft:
                 shutil.copy(cases.path(0) / "preview.png", draft)
         return [cases.path(number) for number in range(count)]
+
+    def _write(self, cases: CaseSet, job: dict[str, Any], numbers: list[int]) -> None:
+        (number,) = numbers
+        edits = self._make(number)
+        with cases.writing(number) as draft:
+            for state, edit in edits.items():
+                write_scan(draft / state / "image.nii.gz", draft / state / "labels.nii.gz", edit.scan)
+            scans = {state or "scan": edit.scan for state, edit in edits.items()}
+            write_picture(draft / "preview.png", results.preview(scans, list(edits.values())[-1]))
+            teeth = {f"{state}_teeth".lstrip("_"): sorted(edit.added) for state, edit in edits.items()}
+            write_json(draft / "case.json", job | {"number": number, "label_scheme": "fdi"} | teeth)
 
     def _make(self, number: int) -> dict[str, Edit]:
         rng = np.random.default_rng([self.seed, number])

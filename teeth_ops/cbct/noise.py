@@ -1,11 +1,24 @@
 """Measures a scan's noise, and makes more of it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 FLAT_SHARE = 30  # percent of the voxels; the flattest ones show noise and no anatomy
+
+
+def local_range(image: np.ndarray, size: Iterable[int]) -> np.ndarray:
+    """The greatest less the least value in a box of odd `size` around each voxel. SciPy's filters are much slower."""
+    bounds = np.stack([image, -image])
+    for axis, side in enumerate(size, start=1):
+        lines = bounds.swapaxes(0, axis)
+        for _ in range(side // 2 if len(lines) > 1 else 0):
+            pairs = np.maximum(lines[:-1], lines[1:])
+            lines[0], lines[-1] = pairs[0], pairs[-1]
+            np.maximum(pairs[:-1], pairs[1:], out=lines[1:-1])
+    return bounds[0] + bounds[1]
 
 
 class Noise(NamedTuple):
@@ -20,8 +33,8 @@ class Noise(NamedTuple):
         image = image.astype(np.float32)
         smooth = ndimage.gaussian_filter(image, np.maximum(0.7 / spacing, 1.5), truncate=2.5)
         size = np.maximum(2 * np.round(1.0 / spacing) + 1, 5).astype(int)
-        relief = ndimage.maximum_filter(smooth, size) - ndimage.minimum_filter(smooth, size)
-        relief[ndimage.maximum_filter(image, 3) == ndimage.minimum_filter(image, 3)] = np.inf  # padding, or clipped air
+        relief = local_range(smooth, size)
+        relief[local_range(image, (3, 3, 3)) == 0] = np.inf  # padding, or clipped air
         relief[ndimage.uniform_filter((image == image.min()).astype(np.float32), 5) > 0.05] = np.inf
         if not np.isfinite(relief).any():
             return cls(0.0, np.zeros(3))

@@ -1,37 +1,33 @@
 """The record and the preview of an edit."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from teeth_ops.anatomy.numbering import position
 from teeth_ops.anatomy.tissues import Levels
-from teeth_ops.cbct.editor import Edit
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.pictures.scans import Sampler, scan_sheet
+
+if TYPE_CHECKING:  # `cbct check` loads no network.
+    from teeth_ops.cbct.editor import Edit
 
 EDIT_FORMAT = 1
 
 
-def record(edit: Edit) -> dict[str, Any]:
+def record(edit: "Edit") -> dict[str, Any]:
     added = {str(fdi): facts for fdi, facts in edit.added.items()}
     teeth = sorted(edit.centres.keys() - set(edit.removed) | edit.added.keys())
     return {"label_scheme": edit.scan.scheme.name, "added": added, "removed": list(edit.removed), "teeth": teeth}
 
 
 def sampler(scan: Scan, frame: np.ndarray, levels: Levels) -> Sampler:
-    def sample(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        index = np.moveaxis(scan.grid.moved(frame).indices(points), -1, 0)
-        image = ndimage.map_coordinates(scan.image, index, np.float32, order=1, cval=levels.unscaled(np.array(-1.0)))
-        return levels.scaled(image), scan.scheme.table[ndimage.map_coordinates(scan.labels, index, np.uint8, order=0)]
-
-    return sample
+    return Sampler(scan.image, scan.labels, scan.scheme.table, scan.grid.moved(frame), levels)
 
 
-def preview(states: Mapping[str, Scan], edit: Edit) -> Image.Image:
+def preview(states: Mapping[str, Scan], edit: "Edit") -> Image.Image:
     """The named scans, cut through the changed tooth that is nearest to a first molar."""
     changed = sorted({*edit.added, *edit.removed}, key=lambda fdi: (abs(position(fdi) - 6), fdi))
     return scan_sheet(

@@ -20,28 +20,31 @@ from teeth_ops.io.segmentations import is_segmentation, read_segmentation
 from teeth_ops.io.volumes import Volume, read_volume, write_volume
 
 SURVEY = 0.6  # mm between the voxels that are looked at to find the teeth
+GLANCE = 1.0  # and to tell how they are numbered
 SMALLEST_TOOTH = 25.0  # mm³; less is speckle
 MIRROR = np.diag([-1.0, 1, 1, 1])
 
 
-def _thinned(grid: Grid) -> tuple[Box, Grid]:
+def _thinned(grid: Grid, spacing: float) -> tuple[Box, Grid]:
     """The voxels of a survey."""
-    steps = np.maximum(np.floor(SURVEY / grid.spacing + 0.01), 1).astype(int)
+    steps = np.maximum(np.floor(spacing / grid.spacing + 0.01), 1).astype(int)
     thinned = Grid(grid.affine @ np.diag([*steps, 1]), tuple(-(-np.array(grid.shape) // steps)))
     return tuple(slice(None, None, step) for step in steps), thinned
 
 
 def _survey(labels: np.ndarray, grid: Grid) -> tuple[dict[int, np.ndarray], float]:
     """Points that fill each label's main piece, and the volume that each point stands for."""
-    coarse, affine = np.ascontiguousarray(labels), grid.affine
+    affine = grid.affine
     volume, points = abs(np.linalg.det(affine)), {}
-    for value, box in enumerate(ndimage.find_objects(coarse), start=1):
+    stored = -1 if labels.strides[0] < labels.strides[2] else 1  # Files have x fastest; in another order it crawls.
+    for value, box in enumerate(ndimage.find_objects(labels.transpose((0, 1, 2)[::stored])), start=1):
         if box is not None:
-            mask = coarse[box] == value
-            if mask.sum() * volume < LARGEST_TOOTH:
+            box = box[::stored]
+            mask = np.ascontiguousarray(labels[box] == value)
+            if np.count_nonzero(mask) * volume < LARGEST_TOOTH:
                 pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0]
                 mask = pieces == np.bincount(pieces[mask]).argmax()
-            if mask.sum() * volume >= SMALLEST_TOOTH:
+            if np.count_nonzero(mask) * volume >= SMALLEST_TOOTH:
                 points[value] = rigid.apply(affine, np.argwhere(mask) + [side.start for side in box])
     return points, volume
 
@@ -77,13 +80,14 @@ class Scan:
 
     def ids(self) -> list[int]:
         """The label values that occur."""
-        flat = self.labels.ravel("K")
-        return np.setdiff1d(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]), 0).astype(int).tolist()
+        pieces = np.array_split(self.labels.ravel("K"), self.labels.size // 2**20 + 1)  # that stay in the cache
+        starts = [np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]) for flat in pieces]
+        return np.setdiff1d(np.concatenate(starts), 0).astype(int).tolist()
 
     @cached_property
     def parts(self) -> dict[int, np.ndarray]:
         """(N, 3) points in the scan's millimetres that fill each tooth and tissue."""
-        steps, grid = _thinned(self.grid)
+        steps, grid = _thinned(self.grid, SURVEY)
         return _survey(self.anatomy(steps), grid)[0]
 
     @property
@@ -173,7 +177,7 @@ def _lie_on_teeth(scan: Scan) -> bool:
 
 
 def as_scan(volume: Volume, ids: np.ndarray, label_scheme: str | None, source: str) -> Scan:
-    steps, grid = _thinned(volume.grid)
+    steps, grid = _thinned(volume.grid, GLANCE)
     points, each = _survey(ids[steps].astype(np.uint8, copy=False), grid)
     if not points:
         raise InputError(f"{source}: expected one label a tooth, found no labels; docs/data.md says how to get them")

@@ -127,10 +127,12 @@ class CbctTraining:
             case["teeth"] = {fdi: rigid.apply(scan.frame, points[::5]) for fdi, points in scan.teeth.items()}
             for key, kind in (("image", np.float16), ("label", np.uint8)):
                 np.save(cache / f"{name}-{key}.npy", np.asarray(volumes[key][0]).astype(kind))
-                case[key] = np.load(cache / f"{name}-{key}.npy", mmap_mode="r")
             return case
 
-        return prepare_cases(names, prepare)
+        return [
+            case | {key: np.load(cache / f"{name}-{key}.npy", mmap_mode="r") for key in ("image", "label")}
+            for name, case in zip(names, prepare_cases(names, prepare), strict=True)
+        ]
 
     def _source(self, cases: list[Prepared]) -> Source:
         if not self.network.guided:

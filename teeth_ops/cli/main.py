@@ -3,11 +3,11 @@
 import gc
 import json
 import sys
-from importlib import import_module
 from typing import Any
 
 import teeth_ops
 from teeth_ops.cli.arguments import build_parser
+from teeth_ops.cli.startup import load_libraries
 from teeth_ops.errors import DivergedError, InputError
 
 
@@ -20,14 +20,11 @@ def _table(measures: dict[str, Any]) -> str:
 
 
 def command() -> int:
-    """`main` in a process of its own, where searching the libraries' million objects for garbage only costs seconds."""
-    job = build_parser().parse_args().job
-    gc.disable()
-    import_module("teeth_ops.io.dentitions" if job == "measure_dentition" else "teeth_ops.bundle")
-    gc.freeze()
-    gc.enable()
+    """`main` in a process of its own."""
+    arguments = build_parser().parse_args()
+    load_libraries(arguments.job, trains=arguments.job.startswith("train") or "adapt" in arguments)
     status = main()
-    gc.freeze()
+    gc.freeze()  # Python's exit would search for garbage once more.
     return status
 
 

@@ -4,7 +4,6 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-import open3d as o3d
 from scipy.spatial import QhullError
 
 from teeth_ops.anatomy import star
@@ -41,6 +40,8 @@ def _read_ply(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_stl(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    import open3d as o3d
+
     with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
         mesh = o3d.io.read_triangle_mesh(str(path)).remove_duplicated_vertices()  # STL stores every corner anew.
     return np.array(mesh.vertices), np.array(mesh.triangles)

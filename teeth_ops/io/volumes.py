@@ -1,6 +1,5 @@
 """Volume files. Values are kept as stored, and nothing of a header but its geometry and scaling is carried on."""
 
-import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
@@ -47,12 +47,15 @@ def _read_nifti(path: Path) -> Volume:
     shape = _check_shape(path, image.shape)
     to_mm = {"meter": 1000.0, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1.0)
     grid = Grid(np.diag([to_mm, to_mm, to_mm, 1]) @ image.affine, shape)
-    return Volume(
-        np.asarray(image.dataobj.get_unscaled()).reshape(shape),
-        grid,
-        float(image.dataobj.slope),
-        float(image.dataobj.inter),
-    )
+    stored = image.dataobj
+    # nibabel's gzip is half as fast, and holds the volume twice.
+    with igzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb") as stream:
+        stream.seek(stored.offset)
+        values = np.empty(shape[::-1], stored.dtype)
+        if sum(stream.readinto(plane.view(np.uint8)) for plane in values) < values.nbytes:
+            raise EOFError
+        stream.read(1)  # At its end gzip checks what it has read.
+    return Volume(values.T, grid, float(stored.slope), float(stored.inter))
 
 
 def _header(file: str) -> sitk.ImageFileReader:
@@ -77,7 +80,16 @@ def _dicom_series(folder: Path) -> list[str]:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    damaged = (RuntimeError, OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
+    damaged = (
+        RuntimeError,
+        OSError,
+        EOFError,
+        ValueError,
+        zlib.error,
+        isal_zlib.error,
+        ImageFileError,
+        HeaderDataError,
+    )
     try:
         yield
     except InputError:
@@ -133,5 +145,5 @@ def write_volume(path: Path, volume: Volume, synthetic: bool = True) -> None:
     image.header.set_xyzt_units("mm")
     image.header.set_slope_inter(volume.slope, volume.intercept)
     image.header["descrip"] = f"synthetic, teeth-ops {__version__}".encode() if synthetic else b""
-    with staged(path) as draft, draft.open("wb") as file, gzip.GzipFile("", "wb", 1, file, mtime=0) as stream:
+    with staged(path) as draft, draft.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream:
         image.to_stream(stream)

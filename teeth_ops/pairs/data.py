@@ -37,17 +37,16 @@ class PairData:
     def generator(self) -> PairGenerator:
         return PairGenerator(PairModel(device="cpu"))
 
+    def _draw(self, name: str) -> Pair:
+        made = self.generator.make(Request(), seed=0, number=int(name))
+        return Pair(made.pre, made.post)
+
     def _read(self, name: str) -> dict[str, Any]:
-        if self.files:
-            pair = self.files[name].read(self.label_scheme)
-        else:
-            if name not in self.drawn:
-                made = self.generator.make(Request(), seed=0, number=int(name))
-                self.drawn[name] = Pair(made.pre, made.post)
-            pair = self.drawn[name]
+        pair = self.files[name].read(self.label_scheme) if self.files else self.drawn[name]
         return {key: state for key, state in (("pre", pair.pre), ("post", pair.post)) if state and state.teeth}
 
     def prepare(self, names: Sequence[str], transforms: Sequence[Callable]) -> list[dict[str, Any]]:
         """The cases `names`, through `transforms`."""
-        pipeline = Compose(transforms)
+        pipeline, new = Compose(transforms), [] if self.files else [name for name in names if name not in self.drawn]
+        self.drawn |= zip(new, prepare_cases(new, self._draw), strict=True)
         return prepare_cases(names, lambda name: pipeline(self._read(name)))

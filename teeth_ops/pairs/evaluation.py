@@ -32,6 +32,7 @@ Described = dict[str, dict[str, Any]]
 STATES = ("post", "pre")
 LEAST_CASES, MOST_CASES = 4, 5000
 TRAINING_SHORTLIST = 24
+SHOWN = 2  # generated pairs in the picture
 MEASURES = {
     "overjet": "Overjet, mm",
     "overbite": "Overbite, mm",
@@ -130,21 +131,22 @@ class PairEvaluation:
         read, names, trained_on, data = self._reference(count, seed)
         reference = prepare_cases(names, lambda name: described(read(name)))
         training = prepare_cases(trained_on, lambda name: described(read(name), measured=False))
-        generator, shown = PairGenerator(self.model), dict[str, Any]()
+        generator = PairGenerator(self.model)
 
-        def make(name: str) -> Described:
+        def make(name: str) -> tuple[Described, dict[str, Any]]:
             try:
                 pair = generator.make(Request(), seed, int(name))
             except InputError:
-                return {}
-            if len(shown) < 4:
-                shown.update({f"generated {name} {state}": getattr(pair, state) for state in STATES[::-1]})
-            return described(Pair(pair.pre, pair.post))
+                return {}, {}
+            states = {f"generated {name} {state}": getattr(pair, state) for state in STATES[::-1]}
+            return described(Pair(pair.pre, pair.post)), states if int(name) < SHOWN else {}
 
-        made = prepare_cases([str(number) for number in range(min(count, len(names)))], make)
+        numbers = [str(number) for number in range(min(count, len(names)))]
+        made, pictured = zip(*prepare_cases(numbers, make, self.model.device.type), strict=True)
+        shown = {title: state for states in pictured for title, state in states.items()}
         if failed := made.count({}):
             data += f" The model failed to make {failed} of {len(made)} pairs, which are left out."
-        sets = {"generated": made, "reference": reference}
+        sets = {"generated": list(made), "reference": reference}
         near = {
             f"{state}: {name}": nearness(_of(cases, state, "clouds"), _of(training, state, "clouds"))
             for state in STATES

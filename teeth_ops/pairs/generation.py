@@ -1,7 +1,8 @@
 """The `pairs generate` job: reads the user's inputs, makes the cases and writes them."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from teeth_ops import options
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.io.case_sets import MAX_CASES, CaseSet
 from teeth_ops.io.dentitions import find_cases, fingerprint
-from teeth_ops.io.files import PathLike, staged, write_json
+from teeth_ops.io.files import PathLike, write_json
 from teeth_ops.io.pair_formats import FORMATS, write_pair
 from teeth_ops.pairs.generator import Aligned, GeneratedPair, PairGenerator
 from teeth_ops.pairs.model import PairModel, Style
 from teeth_ops.pairs.request import Request
 from teeth_ops.pictures.dentitions import dentition_sheet
+from teeth_ops.pictures.sheet import write_picture
 
 CASE_FORMAT = 1
 PREVIEWED = 3
@@ -55,29 +57,30 @@ class PairGeneration:
         sources = [path for case in self.styles + self.posts for path in case.paths]
         cases = CaseSet(str(self.output_dir), count, "case.json", job, overwrite, sources)
 
-        first: dict[int, GeneratedPair] = {}
-        batch = CUDA_BATCH if self.model.device.type == "cuda" else 1
-        drafts: dict[int, Dentition] = {}
-        for index, number in enumerate(cases.progress()):
-            if not drafts and not self.posts:
-                numbers = cases.todo[index : index + batch]
-                drafts = dict(zip(numbers, self.generator.draft(self.request, self.seed, numbers), strict=True))
-            pair = self._make(number, drafts.pop(number, None))
-            with cases.writing(number) as draft:
-                write_pair(draft, pair.pre, pair.post, self.format)
-                write_json(draft / "case.json", job | self._record(number, pair))
-            if number < PREVIEWED:
-                first[number] = pair
+        device = self.model.device.type
+        kept = cases.fill(partial(self._write, cases, job), device, CUDA_BATCH if device == "cuda" else 1)
         if cases.first:
+            first = dict(chain.from_iterable(kept))
             shown = {number: first.get(number) or self._make(number) for number in range(min(count, PREVIEWED))}
             states = {
                 f"{number:04} {state}": getattr(pair, state)
                 for number, pair in shown.items()
                 for state in ("pre", "post")
             }
-            with staged(cases.preview) as draft:
-                dentition_sheet(states).save(draft)
+            write_picture(cases.preview, dentition_sheet(states))
         return [cases.path(number) for number in range(count)]
+
+    def _write(self, cases: CaseSet, job: dict[str, Any], numbers: list[int]) -> list[tuple[int, GeneratedPair]]:
+        """Returns the pairs that the preview shows."""
+        drafts, shown = [] if self.posts else self.generator.draft(self.request, self.seed, numbers), []
+        for number, draft in zip_longest(numbers, drafts):
+            pair = self._make(number, draft)
+            with cases.writing(number) as folder:
+                write_pair(folder, pair.pre, pair.post, self.format)
+                write_json(folder / "case.json", job | self._record(number, pair))
+            if number < PREVIEWED:
+                shown.append((number, pair))
+        return shown
 
     def _read_style(self, index: int) -> Style:
         return self.model.style_of(self.styles[index].state("pre", self.label_scheme))

@@ -1,7 +1,8 @@
 """Makes one finished pair: both stages, the clean-up, and the checks that it has to pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from teeth_ops.pairs import limits
 from teeth_ops.pairs.finishing import crossed, finish_post, finish_pre
 from teeth_ops.pairs.model import PairModel, Style
 from teeth_ops.pairs.request import Request
+from teeth_ops.parallel import one_thread
 
 ATTEMPTS = 12
 MAX_PENETRATION = 0.09  # mm; what is promised is 0.1, on files that round to single precision
@@ -107,6 +109,7 @@ class PairGenerator:
         exactly = request.missing is not None or bool(request.extract)
         return self.model.aligned_batch([self._teeth(request, rng) for rng in rngs], rngs, exactly)
 
+    @one_thread()
     def draft(self, request: Request, seed: int, numbers: Sequence[int]) -> list[Dentition]:
         """Stage I's first attempt at each of these cases, in one batch, for `make` to finish."""
         return self._drafts(request, [np.random.default_rng([seed, number, 1]) for number in numbers])
@@ -119,11 +122,19 @@ class PairGenerator:
             post = finish_post(solver, close_spaces(crowns, request.extract).without(request.absent), request.extract)
         return Aligned(post, crowns, self.model.points(crowns), solver, measure(post, request.extract), raw)
 
+    def _candidates(
+        self, request: Request, seed: int, number: int, draft: Dentition | None, rng: np.random.Generator
+    ) -> Iterator[Aligned]:
+        yield self._finished(request, draft or self.draft(request, seed, [number])[0])
+        while True:
+            yield self._finished(request, *self._drafts(request, [rng]))
+
     def _target(self, asked: Bite, style: Style | None, rng: np.random.Generator) -> Bite:
         rest = style.bite if style else self.model.sampler.draw_bite(np.array(asked), rng)
         bite = Bite(*np.where(np.isnan(asked), rest, asked))
         return bite if style and np.isnan(asked).all() else limits.possible(bite, asked)
 
+    @one_thread()
     def make(
         self,
         request: Request,
@@ -137,10 +148,8 @@ class PairGenerator:
         rng = np.random.default_rng([seed, number])
         asked = request.draw(rng)
         target = self._target(asked, style, rng)
-        for attempt in range(1, ATTEMPTS + 1):
-            if attempt > 1 and not post:
-                (draft,) = self._drafts(request, [rng])
-            aligned = post or self._finished(request, draft or self.draft(request, seed, [number])[0])
+        candidates = repeat(post) if post else self._candidates(request, seed, number, draft, rng)
+        for attempt, aligned in enumerate(islice(candidates, ATTEMPTS), start=1):
             chosen = replace(style, bite=target) if style else self.model.draw_style(target, rng)
             raw = aligned.crowns.moved(self.model.motions(*aligned.points, chosen)).without(request.absent)
             start = crossed(raw, limits.crossing(target) * (-1) ** (number + attempt))

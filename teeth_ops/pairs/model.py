@@ -20,6 +20,8 @@ from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import PAIRS, model_path
 from teeth_ops.networks import CaseSampler, LatentDenoiser, StyleTransformer, Templates, ToothAutoencoder
 from teeth_ops.networks.point_voxel import SCALE
+from teeth_ops.networks.precision import mixed_precision
+from teeth_ops.parallel import one_thread
 from teeth_ops.transforms import FarthestPointsd, FitTemplatesd, NormalizeTeethd, ToToothGridd
 
 
@@ -64,7 +66,7 @@ class PairModel:
         """`aligned` for several cases, in one pass through the networks."""
         wanted = torch.from_numpy(np.array([*map(presence, teeth)])).to(self.device)
         noise = torch.from_numpy(np.array([rng.standard_normal(self.denoiser.shape, np.float32) for rng in rngs]))
-        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
+        with mixed_precision(self.device, on_cpu=False):
             latent = self.denoiser.sample(noise.to(self.device), wanted, self.steps)
             points, logits, _ = (output.cpu().double().numpy() for output in self.autoencoder.decode(latent))
         found = teeth if exactly else [present_teeth(there) for there in logits > 0]
@@ -79,6 +81,7 @@ class PairModel:
             template.through(self.templates.index(fdi), cloud) if self.autoencoder.modes else template.register(cloud)
         )
 
+    @one_thread()
     def style_of(self, dentition: Dentition) -> Style:
         """The style of any dentition, in any pose."""
         crowns = in_arch_frame(crowns_of(seated(dentition)))

@@ -6,8 +6,9 @@ import numpy as np
 from PIL import Image
 
 from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.dentition import Dentition, cast, ray_scene
+from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import in_arch_frame
+from teeth_ops.anatomy.rays import cast, ray_scene
 from teeth_ops.pictures.sheet import sheet
 
 ENAMEL = np.array([246, 238, 222])

@@ -1,6 +1,7 @@
-"""Slices and panoramic views of scans. Volumes are on the networks' intensity scale, in the arch frame."""
+"""Slices and panoramic views of scans. Points are in the arch frame."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -9,16 +10,33 @@ from scipy.interpolate import make_splprep
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import reference
+from teeth_ops.anatomy.grid import Grid
 from teeth_ops.anatomy.numbering import LOWER_ARCH, SLOTS, UPPER_ARCH
+from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.pictures.sheet import sheet
-
-#: Intensities and labels at (..., 3) points.
-Sampler = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 PIXEL = 0.2  # mm
 OUTLINE = (255, 170, 40)
 # name: the picture's right and up
 PLANES = {"sagittal": ((0, 1, 0), (0, 0, 1)), "coronal": ((-1, 0, 0), (0, 0, 1)), "axial": ((-1, 0, 0), (0, 1, 0))}
+
+
+class Sampler(NamedTuple):
+    """A scan on a `grid` in the arch frame, to be read at (..., 3) points. `table` takes its labels to FDI numbers."""
+
+    image: np.ndarray
+    labels: np.ndarray
+    table: np.ndarray
+    grid: Grid
+    levels: Levels
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        index, air = np.moveaxis(self.grid.indices(points), -1, 0), self.levels.unscaled(np.array(-1.0))
+        return self.levels.scaled(ndimage.map_coordinates(self.image, index, np.float32, order=1, cval=air))
+
+    def anatomy(self, points: np.ndarray) -> np.ndarray:
+        index = np.moveaxis(self.grid.indices(points), -1, 0)
+        return self.table[ndimage.map_coordinates(self.labels, index, np.uint8, order=0)]
 
 
 def grey(values: np.ndarray) -> np.ndarray:
@@ -28,9 +46,11 @@ def grey(values: np.ndarray) -> np.ndarray:
 def _slice(sample: Sampler, centre: np.ndarray, plane: str, outlined: Sequence[int]) -> np.ndarray:
     right, up = PLANES[plane]
     u, v = np.meshgrid(np.arange(-20, 20, PIXEL), np.arange(20, -20, -PIXEL))
-    values, labels = sample(centre + u[..., None] * right + v[..., None] * up)
-    picture, mask = grey(values), np.isin(labels, outlined)
-    picture[ndimage.binary_dilation(mask) & ~mask] = OUTLINE
+    points = centre + u[..., None] * right + v[..., None] * up
+    picture = grey(sample.values(points))
+    if outlined:
+        mask = np.isin(sample.anatomy(points), outlined)
+        picture[ndimage.binary_dilation(mask) & ~mask] = OUTLINE
     return picture
 
 
@@ -51,7 +71,7 @@ def panorama(sample: Sampler, centres: Mapping[int, np.ndarray]) -> np.ndarray:
     slab = curve(along).T + np.linspace(-4.5, 4.5, 10)[:, None, None] * (tangent[:, ::-1] * (1, -1))
     heights = (shift[2] + np.linspace(30, -30, 150))[:, None, None, None]
     points = np.concatenate(np.broadcast_arrays(slab[None], heights), axis=-1)[..., :3]
-    values = sample(points)[0]
+    values = sample.values(points)
     picture = grey(0.9 * values.mean(1) + 0.35 * values.max(1))
     return np.array(Image.fromarray(picture).resize((533, 200), Image.Resampling.BICUBIC))
 

@@ -1,7 +1,11 @@
 """Lays captioned pictures out in rows."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from teeth_ops.io.files import staged
 
 CAPTION = 20
 MARGIN = 6
@@ -21,3 +25,8 @@ def sheet(rows: list[list[tuple[str, np.ndarray]]], dark: bool = False) -> Image
             left += picture.shape[1] + MARGIN
         top += height
     return page
+
+
+def write_picture(path: Path, picture: Image.Image) -> None:
+    with staged(path) as draft:
+        picture.save(draft, compress_level=1)  # The usual level takes five times as long.

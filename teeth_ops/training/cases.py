@@ -8,8 +8,8 @@ import numpy as np
 from tqdm import tqdm
 
 from teeth_ops.errors import InputError, input_errors
-from teeth_ops.io.files import staged
-from teeth_ops.pictures.sheet import sheet
+from teeth_ops.parallel import in_parallel
+from teeth_ops.pictures.sheet import sheet, write_picture
 
 Prepared = TypeVar("Prepared")
 
@@ -17,34 +17,44 @@ MOST_SHOWN = 200
 SHEET_WIDTH = 2200  # pixels
 
 
-def prepare_cases(names: Sequence[str], prepare: Callable[[str], Prepared]) -> list[Prepared]:
-    """`prepare` of every case. All the cases that cannot be used are named in one error."""
-    cases, problems = [], []
-    for name in tqdm(names, "preparing", unit="case", mininterval=2, delay=1):
+def _attempts(
+    names: Sequence[str], prepare: Callable[[str], Prepared], device: str
+) -> tuple[dict[str, Prepared], str | None]:
+    """The cases that `prepare` can use, and a message that names all the others."""
+
+    def attempt(name: str) -> Prepared | InputError:
         try:
             with input_errors():
-                cases.append(prepare(name))
+                return prepare(name)
         except InputError as error:
-            problems.append(f"{name}: {error}")
+            return InputError(f"{name}: {error}")
+
+    cases, problems = {}, []
+    found = tqdm(in_parallel(attempt, names, device), "preparing", len(names), unit="case", mininterval=2, delay=1)
+    for case, name in zip(found, names, strict=True):
+        if isinstance(case, InputError):
+            problems.append(str(case))
+        else:
+            cases[name] = case
+    heading = f"{len(problems)} of {len(names)} cases cannot be used:"
+    return cases, "\n".join([heading, *problems]) if problems else None
+
+
+def prepare_cases(names: Sequence[str], prepare: Callable[[str], Prepared], device: str = "cpu") -> list[Prepared]:
+    """`prepare` of every case, on all cores. All the cases that cannot be used are named in one error."""
+    cases, problems = _attempts(names, prepare, device)
     if problems:
-        raise InputError(f"{len(problems)} of {len(names)} cases cannot be used:\n" + "\n".join(problems))
-    return cases
+        raise InputError(problems)
+    return list(cases.values())
 
 
 def check_cases(names: Sequence[str], look: Callable[[str], list[np.ndarray]], path: Path) -> None:
-    """`look` at every case, and write a contact sheet of the first good ones, also if others are bad."""
-    shown: list[tuple[str, np.ndarray]] = []
-
-    def look_and_keep(name: str) -> None:
-        shown.append((name, np.hstack(look(name))))
-        del shown[MOST_SHOWN:]
-
-    try:
-        prepare_cases(names, look_and_keep)
-    except InputError as error:
-        raise InputError(f"{error}\nThe others are shown in {path}" if shown else str(error)) from None
-    finally:
-        if shown:
-            across = SHEET_WIDTH // max(picture.shape[1] for _, picture in shown)
-            with staged(path) as draft:
-                sheet([shown[start : start + across] for start in range(0, len(shown), across)]).save(draft)
+    """`look` at every case, and write a contact sheet of the good ones among the first, also if others are bad."""
+    first = set(names[:MOST_SHOWN])
+    pictures, problems = _attempts(names, lambda name: look(name)[: None if name in first else 0], "cpu")
+    shown = [(name, np.hstack(views)) for name, views in pictures.items() if views]
+    if shown:
+        across = SHEET_WIDTH // max(picture.shape[1] for _, picture in shown)
+        write_picture(path, sheet([shown[start : start + across] for start in range(0, len(shown), across)]))
+    if problems:
+        raise InputError(f"{problems}\nThe others are shown in {path}" if shown else problems)

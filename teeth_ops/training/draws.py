@@ -1,8 +1,6 @@
 """Batches that depend only on the seed and the step, so that a resumed run sees what an unbroken one would."""
 
 import itertools
-import multiprocessing
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from teeth_ops.parallel import can_fork, fewer_threads
 from teeth_ops.training.objective import Batch, Source
-
-# Elsewhere a worker imports the user's script again, and gets its own copy of all the data.
-FORKS = sys.platform == "linux"
 
 
 class Draws(Dataset):
@@ -27,7 +23,7 @@ class Draws(Dataset):
 
 def batches(source: Source, seed: list[int], size: int, first_step: int = 0, workers: int = 0) -> Iterable[Batch]:
     """Endless batches, from `first_step` on."""
-    numbers, start = itertools.count(first_step * size), "fork" if workers and FORKS else None
+    numbers, start = itertools.count(first_step * size), "fork" if workers and can_fork() else None
     return DataLoader(Draws(source, seed), size, sampler=numbers, num_workers=workers, multiprocessing_context=start)
 
 
@@ -35,9 +31,6 @@ def batches(source: Source, seed: list[int], size: int, first_step: int = 0, wor
 def shared_threads(workers: int | None) -> Iterator[int]:
     """The number of workers. With None, half of PyTorch's threads make way for workers until the block ends."""
     threads = torch.get_num_threads()
-    spared = threads // 2 if workers is None and FORKS and not multiprocessing.current_process().daemon else 0
-    torch.set_num_threads(threads - spared)
-    try:
+    spared = threads // 2 if workers is None and can_fork() else 0
+    with fewer_threads(threads - spared):
         yield workers or spared
-    finally:
-        torch.set_num_threads(threads)

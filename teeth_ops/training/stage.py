@@ -4,20 +4,20 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
-from ignite.engine import Events
-from monai.handlers import TensorBoardStatsHandler
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from teeth_ops import options
 from teeth_ops.errors import InputError
 from teeth_ops.io.model_folder import FORMAT, load_tensors, save_tensors
 from teeth_ops.training.draws import batches, shared_threads
-from teeth_ops.training.engines import ObjectiveEvaluator, ObjectiveTrainer, on
 from teeth_ops.training.objective import Objective, Source
 from teeth_ops.training.run import Run
+
+if TYPE_CHECKING:  # The engines take a second to load, and every edit has a stage at hand for `adapt`.
+    from teeth_ops.training.engines import ObjectiveTrainer
 
 
 @dataclass
@@ -66,7 +66,9 @@ class Stage:
         run.check_in_step(self.objective.network)
         return figures
 
-    def _trainer(self, run: Run, cases: int, shares: float) -> ObjectiveTrainer:
+    def _trainer(self, run: Run, cases: int, shares: float) -> "ObjectiveTrainer":
+        from teeth_ops.training.engines import ObjectiveTrainer
+
         steps = -(-self.epochs * cases // (self.batch_size * run.world)) if self.epochs else self.steps
         self.objective.to(run.device).train()
         optimizer = self.optimizer(self.objective.network.parameters(), lr=self.learning_rate * run.world)
@@ -76,14 +78,20 @@ class Stage:
         return ObjectiveTrainer(run, self.objective, optimizer, steps, seconds, self.val_interval, self.decay, amp)
 
     @staticmethod
-    def _fit(trainer: ObjectiveTrainer) -> dict[str, float]:
+    def _fit(trainer: "ObjectiveTrainer") -> dict[str, float]:
         if trainer.progress < 1:
             trainer.clock = time.monotonic()
             trainer.run()
         return {}
 
-    def _watch(self, run: Run, trainer: ObjectiveTrainer, validation: Source) -> dict[str, float]:
+    def _watch(self, run: Run, trainer: "ObjectiveTrainer", validation: Source) -> dict[str, float]:
         """Fit, as the one process that reports and writes."""
+        from ignite.engine import Events
+        from monai.handlers import TensorBoardStatsHandler
+        from torch.utils.tensorboard import SummaryWriter
+
+        from teeth_ops.training.engines import ObjectiveEvaluator, on
+
         held_out = list(itertools.islice(batches(validation, [0, 1], self.batch_size), self.val_batches))
         averaged = trainer.averaged
         with (

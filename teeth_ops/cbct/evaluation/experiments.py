@@ -1,12 +1,10 @@
-"""Runs the experiments on one subject after another, and collects their figures."""
+"""The experiments that are run on each subject."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
@@ -16,6 +14,7 @@ from teeth_ops.anatomy.tissues import FIRST_TOOTH
 from teeth_ops.cbct import results
 from teeth_ops.cbct.editor import CbctEditor, Edit
 from teeth_ops.cbct.evaluation.appearance import appearance
+from teeth_ops.cbct.evaluation.findings import Findings
 from teeth_ops.cbct.evaluation.subjects import Subject
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
@@ -32,15 +31,18 @@ SITE = ((64, 64, 64), 0.4)  # the voxels around a tooth that FID sees, and their
 
 
 class Experiments:
-    """`rows[table][row]` lists figures to average. `features[set][metric][subject]` holds those of its sites."""
+    """Those on subject `number`. The pictures that are `drawn` already are not made again."""
 
-    def __init__(self, editor: CbctEditor, seed: int, fids: dict[str, VolumeFID]) -> None:
-        self.editor, self.seed, self.fids, self.number = editor, seed, fids, 0
-        self.rows: dict[str, dict[Any, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        self.features: dict[tuple[str, str], dict[tuple[str, int], list[torch.Tensor]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        self.pictures: dict[str, Image.Image] = {}
+    def __init__(
+        self, editor: CbctEditor, seed: int, fids: dict[str, VolumeFID], number: int, drawn: Collection[str]
+    ) -> None:
+        self.editor, self.seed, self.fids, self.number, self.drawn = editor, seed, fids, number, drawn
+
+    def run(self, experiment: Callable[[], None]) -> Findings:
+        """What one call of a method below finds. None depends on another."""
+        self.found = Findings()
+        experiment()
+        return self.found
 
     def _edit(self, scan: Scan, noise: bool, **request: Any) -> Edit | None:
         try:
@@ -49,8 +51,8 @@ class Experiments:
             return None
 
     def _picture(self, title: str, edit: Edit, **states: Scan) -> None:
-        if title not in self.pictures:
-            self.pictures[title] = results.preview(states | {"made": edit.scan}, edit)
+        if title not in self.drawn:
+            self.found.pictures[title] = results.preview(states | {"made": edit.scan}, edit)
 
     def _sites(self, experiment: str, subject: Subject, teeth: Collection[int], **scans: Scan) -> None:
         """Keep the features of the volumes around these teeth, in the "made" and the "real" scan."""
@@ -60,7 +62,7 @@ class Experiments:
             cubes = np.array([resample(scan.image, grid, Grid.around(at, np.eye(3), *SITE), 1) for at in centres])
             for name, fid in self.fids.items():
                 features = fid.features(torch.from_numpy(subject.scaled(cubes))[:, None])
-                self.features[experiment, name][side, self.number].append(features)
+                self.found.features[experiment, name][side, self.number].append(features)
 
     @staticmethod
     def _likeness(subject: Subject, image: np.ndarray, true: np.ndarray, mask: np.ndarray) -> Row:
@@ -91,13 +93,13 @@ class Experiments:
             likeness = self._likeness(
                 subject, edit.scan.image[box], subject.truth[box], scan.anatomy(box) >= FIRST_TOOTH
             )
-            self.rows["reconstruction"]["All teeth redrawn"].append(likeness)
+            self.found.rows["reconstruction"]["All teeth redrawn"].append(likeness)
         if self.fids and (edit := self._edit(scan, True, **request)):
             self._sites("Reconstruction", subject, teeth, made=edit.scan, real=scan)
 
     def one_tooth(self, subject: Subject, fdi: int) -> None:
         """The tooth is added to the scan without it."""
-        (gap, bare), box, rows = subject.without([fdi]), subject.box([fdi]), self.rows["adding"]
+        (gap, bare), box, rows = subject.without([fdi]), subject.box([fdi]), self.found.rows["adding"]
         true, grid = subject.scan.anatomy(box) == fdi, subject.scan.grid.cropped(box)
 
         def likeness(image: np.ndarray) -> Row:
@@ -106,7 +108,7 @@ class Experiments:
         added = self._edit(gap, False, add=fdi)
         row = self._overlap(added, subject, [fdi]) | (likeness(added.scan.image[box]) if added else {})
         rows["From the labels"].append(row)
-        self.rows["positions"][fdi].append(row)
+        self.found.rows["positions"][fdi].append(row)
         if self.editor.network.guided:
             sites = Sites(gap, self.editor.bank, self.seed)
             self._with_less(subject, gap, fdi)
@@ -127,7 +129,7 @@ class Experiments:
         boneless = Scan(gap.volume, gap.labels * (gap.anatomy() >= FIRST_TOOTH), gap.scheme)
         twinless = subject.without([fdi, twin(fdi)])[0] if twin(fdi) in gap.teeth else gap
         for name, scan in (("With tooth labels alone", boneless), ("With the twin missing", twinless)):
-            self.rows["adding"][name].append(self._overlap(self._edit(scan, False, add=fdi), subject, [fdi]))
+            self.found.rows["adding"][name].append(self._overlap(self._edit(scan, False, add=fdi), subject, [fdi]))
 
     def _looks(self, subject: Subject, gap: Scan, fdi: int) -> None:
         before, span = subject.stored(gap)
@@ -136,7 +138,7 @@ class Experiments:
         if fdi in edit.scan.teeth:
             looks = appearance(before, edit.scan, fdi, span)
             for group in ("all", *subject.groups):
-                self.rows["appearance"][group].append(looks)
+                self.found.rows["appearance"][group].append(looks)
         if position(fdi) in (1, 6):
             kind = "An incisor" if position(fdi) == 1 else "A molar"
             self._picture(f"{kind} added", edit, true=subject.stored(subject.scan)[0], before=before)
@@ -152,7 +154,7 @@ class Experiments:
             images = {"Network": edit.scan.image[box], "The paper's fill": fill_cavities(subject.truth[box], gone)}
             true = subject.scaled(truth[box])
             errors = {key: np.mean((subject.scaled(image) - true)[site] ** 2) for key, image in images.items()}
-            self.rows["removing"][name].append(errors)
+            self.found.rows["removing"][name].append(errors)
 
     def absences(self, subject: Subject) -> None:
         """Each pattern of teeth is removed. A scan that lacks just those is a real example of it."""
@@ -184,8 +186,8 @@ class Experiments:
                 area = edit.scan.image[box] != bare.image[box]
                 row |= self._likeness(subject, edit.scan.image[box], true[box], area)
                 if not shapes:
-                    self.rows["whole"]["The teeth left out"].append(
+                    self.found.rows["whole"]["The teeth left out"].append(
                         self._likeness(subject, image[box], true[box], area)
                     )
                     self._picture("A full dentition from none, before noise", edit, true=subject.scan, before=bare)
-            self.rows["whole"][name].append(row)
+            self.found.rows["whole"][name].append(row)

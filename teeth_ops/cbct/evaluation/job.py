@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from teeth_ops import options
 from teeth_ops.anatomy.numbering import LOWER_ARCH, SLOTS, UPPER_ARCH
 from teeth_ops.cbct.editor import CbctEditor
 from teeth_ops.cbct.evaluation.experiments import Experiments
+from teeth_ops.cbct.evaluation.findings import Findings
 from teeth_ops.cbct.evaluation.subjects import PhantomSubject, Subject
 from teeth_ops.cbct.scan import read_scan
 from teeth_ops.evaluation.held_out import held_out
@@ -18,6 +20,7 @@ from teeth_ops.evaluation.report import FILES, REPORT_FORMAT, Picture, Report, R
 from teeth_ops.io.files import PathLike, claim
 from teeth_ops.io.scan_sets import ScanFiles, find_scans
 from teeth_ops.metrics.fid import MedicalNetFID, ThreePlaneFID, VolumeFID
+from teeth_ops.parallel import in_parallel
 from teeth_ops.pictures.charts import bars
 from teeth_ops.training.cases import prepare_cases
 
@@ -39,16 +42,16 @@ def _chosen(teeth: list[int], count: int, number: int) -> list[int]:
     return teeth[number % stride :: stride][:count]
 
 
-def _fid_table(experiments: Experiments) -> Table:
+def _fid_table(findings: Findings, fids: dict[str, VolumeFID]) -> Table:
     """Made sites come from one half of the scans and real ones from the other, so that no patient is on both sides."""
     rows: dict[str, Row] = {}
-    for (experiment, name), kept in experiments.features.items():
+    for (experiment, name), kept in findings.features.items():
         made, real, other = (
             [site for (kind, number), sites in kept.items() if (kind, number % 2) == half for site in torch.cat(sites)]
             for half in (("made", 0), ("real", 1), ("real", 0))
         )
         if min(len(made), len(real)) > 1:
-            fid, count = experiments.fids[name], min(len(made), len(other)) if len(other) > 1 else len(made)
+            fid, count = fids[name], min(len(made), len(other)) if len(other) > 1 else len(made)
             sides = {"FID": made[:count], "Floor, real against real": other[:count]}
             rows[f"{experiment}, {name}"] = {"Made sites": count, "Real sites": len(real)} | {
                 key: fid.between(torch.stack(side), torch.stack(real)) for key, side in sides.items() if len(side) > 1
@@ -86,15 +89,16 @@ class ScanEvaluation:
         cases = self._cases()
         networks = (("three planes", ThreePlaneFID, self.fid_2d), ("MedicalNet", MedicalNetFID, self.fid_3d))
         fids: dict[str, VolumeFID] = {name: kind(str(weights)) for name, kind, weights in networks if weights}
-        experiments, count = Experiments(self.editor, seed, fids), len(cases) or self.count
+        findings, count = Findings(), len(cases) or self.count
         for number, (subject, sound) in enumerate(tqdm(self._subjects(cases), "evaluating", count, unit="scan")):
-            experiments.number = number
-            for fdi in _chosen([fdi for fdi in SLOTS if fdi in subject.scan.teeth], self.teeth, number):
-                experiments.one_tooth(subject, fdi)
-            experiments.absences(sound)
-            if number < options.whole(self.whole_scans, "whole_scans"):
-                experiments.reconstruction(sound)
-                experiments.whole_dentition(sound)
+            experiments = Experiments(self.editor, seed, fids, number, findings.pictures)
+            teeth = _chosen([fdi for fdi in SLOTS if fdi in subject.scan.teeth], self.teeth, number)
+            whole = number < options.whole(self.whole_scans, "whole_scans")
+            on_many = [experiments.absences, *[experiments.reconstruction, experiments.whole_dentition] * whole]
+            calls = [partial(experiments.one_tooth, subject, fdi) for fdi in teeth]
+            calls[1:1] = [partial(experiment, sound) for experiment in on_many]  # The long ones must not come last.
+            for found in in_parallel(experiments.run, calls, self.editor.device.type):
+                findings.add(found)
 
         data = (
             f"{count} scans of the given data set that the model held out. Teeth are added where the editor itself has "
@@ -105,7 +109,9 @@ class ScanEvaluation:
         )
         request = {"n": count, "teeth": self.teeth, "steps": self.editor.steps}
         record = self.editor.folder.provenance(REPORT_FORMAT, seed, request)
-        return Report("Evaluation of a CBCT tooth editor", data + SCALE, record, self._parts(experiments)).write(folder)
+        return Report("Evaluation of a CBCT tooth editor", data + SCALE, record, self._parts(findings, fids)).write(
+            folder
+        )
 
     def _cases(self) -> list[ScanFiles]:
         if self.dataset_dir is None:
@@ -125,9 +131,9 @@ class ScanEvaluation:
             yield subject, PhantomSubject(self.editor, number, ()) if subject.phantom.fillings else subject
 
     @staticmethod
-    def _parts(experiments: Experiments) -> list[Table | Picture]:
+    def _parts(findings: Findings, fids: dict[str, VolumeFID]) -> list[Table | Picture]:
         rows = {
-            key: {str(name): {"Cases": len(found)} | averaged(found) for name, found in experiments.rows[key].items()}
+            key: {str(name): {"Cases": len(found)} | averaged(found) for name, found in findings.rows[key].items()}
             for key in TABLES
         }
         teeth = rows["positions"] = {
@@ -137,10 +143,10 @@ class ScanEvaluation:
             key: {name: row[key] for name, row in teeth.items() if key in row} for key in ("Dice", "PSNR, dB", "SSIM")
         }
         *tables, by_tooth = (Table(title, method, rows[key]) for key, (title, method) in TABLES.items())
-        pictures = (Picture(title, image) for title, image in experiments.pictures.items())
+        pictures = (Picture(title, image) for title, image in findings.pictures.items())
         return [
             *tables,
-            _fid_table(experiments),
+            _fid_table(findings, fids),
             Picture("Adding, by tooth position", bars(panels)),
             *pictures,
             by_tooth,

@@ -69,9 +69,9 @@ class PhantomSubject(Subject):
         # Training's seeds are below 2³¹, so the roots, the bone and the scanner are new too.
         self.phantom = Phantom(editor.bank.crowns(dentitions[number % len(dentitions)]), 2**31 + number)
         self.phantom.fillings &= set(filled)
-        self.rng, self.units = np.random.default_rng(number), list(UNITS)[number % len(UNITS)]
+        self.number, self.units = number, list(UNITS)[number % len(UNITS)]
         clean = simulated_scan(self.phantom, SLOTS, field_of_view(0.4), None)
-        self.truth, self.scan = clean.image, self._noisy(clean, clean, (slice(None),) * 3)
+        self.truth, self.scan = clean.image, self._noisy(clean, clean, (slice(None),) * 3, ())
         self.span = HOUNSFIELD.gain * (self.phantom.scanner.enamel - self.phantom.scanner.air)
         self.groups = (self.units, "with metal" if self.phantom.fillings else "without metal")
 
@@ -79,10 +79,11 @@ class PhantomSubject(Subject):
     def levels(self) -> Levels:
         return HOUNSFIELD
 
-    def _noisy(self, scan: Scan, part: Scan, box: Box) -> Scan:
+    def _noisy(self, scan: Scan, part: Scan, box: Box, gone: Collection[int]) -> Scan:
         """`scan`, with the noise-free `part` and new noise in `box`."""
         image, labels = scan.image.copy(), scan.labels.copy()
-        noise = self.phantom.scanner.noisy(np.zeros(part.grid.shape, np.float32), part.grid, self.rng)
+        rng = np.random.default_rng([self.number, *sorted(gone)])  # the same, whichever experiment came before
+        noise = self.phantom.scanner.noisy(np.zeros(part.grid.shape, np.float32), part.grid, rng)
         image[box], labels[box] = (part.image + HOUNSFIELD.gain * noise).round(), part.labels
         return Scan(replace(scan.volume, values=image), labels, scan.scheme)
 
@@ -91,7 +92,7 @@ class PhantomSubject(Subject):
         box, truth = self.box(teeth, 7), self.truth.copy()
         part = simulated_scan(self.phantom, set(SLOTS) - set(teeth), self.scan.grid.cropped(box), None)
         truth[box] = part.image
-        return self._noisy(self.scan, part, box), truth
+        return self._noisy(self.scan, part, box, teeth), truth
 
     def stored(self, scan: Scan) -> tuple[Scan, float]:
         gain, offset, kind, highest = UNITS[self.units]

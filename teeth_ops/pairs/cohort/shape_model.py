@@ -7,9 +7,10 @@ import open3d as o3d
 from scipy.spatial import cKDTree
 
 from teeth_ops.anatomy import rigid, star
-from teeth_ops.anatomy.dentition import Dentition, Tooth, area_vectors, cast, ray_scene
+from teeth_ops.anatomy.dentition import Dentition, Tooth, area_vectors
 from teeth_ops.anatomy.frame import reference
 from teeth_ops.anatomy.numbering import SLOTS, is_right, position, twin
+from teeth_ops.anatomy.rays import cast, ray_scene
 from teeth_ops.errors import InputError
 
 VERTICES = 1500

@@ -1,0 +1,28 @@
+"""What the experiments have found so far."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from PIL import Image
+from torch import Tensor
+
+from teeth_ops.evaluation.report import Row
+
+
+class Findings:
+    """`rows[table][row]` lists figures to average. `features[set, metric][side, subject]` holds those of its sites."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, dict[Any, list[Row]]] = defaultdict(partial(defaultdict, list))
+        self.features: dict[tuple[str, str], dict[Any, list[Tensor]]] = defaultdict(partial(defaultdict, list))
+        self.pictures: dict[str, Image.Image] = {}
+
+    def add(self, other: "Findings") -> None:
+        both: list[tuple[dict, dict]] = [(self.rows, other.rows), (self.features, other.features)]
+        for ours, theirs in both:
+            for table, rows in theirs.items():
+                for name, values in rows.items():
+                    ours[table][name] += values
+        for title, picture in other.pictures.items():
+            self.pictures.setdefault(title, picture)
