@@ -1,5 +1,7 @@
 """Runs the bundles' configs, which are the one place where jobs are wired."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -47,6 +49,9 @@ def check_command_line() -> None:
     if getattr(sys.modules["__main__"], "__package__", None) != "monai.bundle":
         return
     from fire.parser import DefaultParseValue
+
+    gc.freeze()  # The process is ours, and searching the libraries' objects for garbage only costs seconds.
+    atexit.register(gc.freeze)
 
     given: dict[str, list[str]] = {"": []}
     values = given[""]

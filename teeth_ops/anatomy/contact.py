@@ -22,6 +22,7 @@ NEAR = 0.45  # mm; closer surfaces may meet within a step
 FAR = 3.0  # mm; farther ones are not measured
 TOUCH = 0.04  # mm; the gap left between teeth that touch
 TOLERANCE = 0.025  # mm of penetration at which a dentition is settled
+STILL = 0.005  # mm; after a step this short, more would change nothing
 LEVER = 9.0  # mm; a turn of 1 radian costs as much as a shift this long
 PATCHES = 8  # contacts kept for each side of a pair of teeth
 GIVE = 0.01  # goals are springs, so that contacts win where both cannot be met
@@ -42,65 +43,63 @@ class Goal(NamedTuple):
 Touching = Callable[[dict[tuple[int, int], float]], list[tuple[int, int]]]
 
 
+class Shapes(NamedTuple):
+    """T crowns, each about its own centre. Tooth t has the `probes` from `starts[t]` to `starts[t + 1]`."""
+
+    probes: np.ndarray
+    starts: np.ndarray
+    radii: np.ndarray
+    squeezes: np.ndarray
+    planes: np.ndarray
+
+
+# The loops that numba compiles hold no array expressions, each of which would add a second to the first run.
 @numba.njit(cache=True, fastmath=True)
-def _find_contacts(
-    probes: np.ndarray,
-    starts: np.ndarray,
-    radii: np.ndarray,
-    squeezes: np.ndarray,
-    planes: np.ndarray,
-    turns: np.ndarray,
-    centres: np.ndarray,
-) -> np.ndarray:
+def _probe(shapes: Shapes, pairs: np.ndarray, motions: np.ndarray, gaps: np.ndarray, found: np.ndarray) -> None:
+    """For each pair (a, b) and patch: lower `gaps` to a's least from b, and note its probe and b's cell in `found`."""
+    for pair in range(len(pairs)):
+        a, b, m = pairs[pair, 0], pairs[pair, 1], motions[pair]
+        squeeze, table, limit = shapes.squeezes[b], shapes.planes[b], (shapes.radii[b] + NEAR) ** 2
+        for i in range(shapes.starts[a], shapes.starts[a + 1]):
+            px, py, pz = shapes.probes[i, 0], shapes.probes[i, 1], shapes.probes[i, 2]
+            x = m[0, 0] * px + m[0, 1] * py + m[0, 2] * pz + m[0, 3]
+            y = m[1, 0] * px + m[1, 1] * py + m[1, 2] * pz + m[1, 3]
+            z = m[2, 0] * px + m[2, 1] * py + m[2, 2] * pz + m[2, 3]
+            if x * x + y * y + z * z < limit:
+                gap, cell = field_distance(squeeze, table, x, y, z)
+                patch = (int(px / 1.5 + 64) + 3 * int(py / 1.5 + 64) + 2 * int(pz / 1.5 + 64)) % PATCHES
+                if gap < gaps[pair, patch]:
+                    gaps[pair, patch], found[pair, patch, 0], found[pair, patch, 1] = gap, i, cell
+
+
+def _find_contacts(shapes: Shapes, turns: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Rows of (tooth a, tooth b, gap, point on a, normal of b): a's nearest point to b in each patch."""
-    count = len(radii)
-    rows = np.empty((count * count * PATCHES, 9))
-    used = 0
-    best, where, cells = np.empty(PATCHES), np.zeros(PATCHES, np.int64), np.zeros(PATCHES, np.int64)
-    for a in range(count):
-        for b in range(count):
-            apart = np.sqrt(((centres[a] - centres[b]) ** 2).sum())
-            if a == b or apart > radii[a] + radii[b] + NEAR:
-                continue
-            m, t = turns[b].T @ turns[a], turns[b].T @ (centres[a] - centres[b])
-            squeeze, table = squeezes[b], planes[b]
-            best[:] = FAR
-            limit = (radii[b] + NEAR) ** 2
-            for i in range(starts[a], starts[a + 1]):
-                px, py, pz = probes[i, 0], probes[i, 1], probes[i, 2]
-                x = m[0, 0] * px + m[0, 1] * py + m[0, 2] * pz + t[0]
-                y = m[1, 0] * px + m[1, 1] * py + m[1, 2] * pz + t[1]
-                z = m[2, 0] * px + m[2, 1] * py + m[2, 2] * pz + t[2]
-                if x * x + y * y + z * z < limit:
-                    gap, cell = field_distance(squeeze, table, x, y, z)
-                    patch = (int(px / 1.5 + 64) + 3 * int(py / 1.5 + 64) + 2 * int(pz / 1.5 + 64)) % PATCHES
-                    if gap < best[patch]:
-                        best[patch], where[patch], cells[patch] = gap, i, cell
-            least = best.min()
-            for patch in range(PATCHES):
-                if best[patch] < NEAR or best[patch] == least < FAR:
-                    rows[used, 0], rows[used, 1], rows[used, 2] = a, b, best[patch]
-                    for k in range(3):
-                        rows[used, 3 + k], rows[used, 6 + k] = centres[a, k], 0
-                        for j in range(3):
-                            rows[used, 3 + k] += turns[a, k, j] * probes[where[patch], j]
-                            rows[used, 6 + k] += turns[b, k, j] * table[cells[patch], j]
-                    used += 1
-    return rows[:used]
+    close = rigid.norm(centres[:, None] - centres) <= shapes.radii[:, None] + shapes.radii + NEAR
+    pairs = np.ascontiguousarray(np.argwhere(close & ~np.eye(len(close), dtype=bool)))
+    a, b = pairs.T
+    motions = turns[b].mT @ np.dstack([turns[a], centres[a] - centres[b]])
+    gaps, found = np.full((len(pairs), PATCHES), FAR), np.zeros((len(pairs), PATCHES, 2), int)
+    _probe(shapes, pairs, motions, gaps, found)
+    kept = (gaps < NEAR) | ((gaps == gaps.min(1, keepdims=True)) & (gaps < FAR))
+    (a, b), (probes, cells) = pairs[kept.nonzero()[0]].T, found[kept].T
+    points = centres[a] + np.einsum("nij,nj->ni", turns[a], shapes.probes[probes])
+    return np.column_stack([a, b, gaps[kept], points, np.einsum("nij,nj->ni", turns[b], shapes.planes[b, cells, :3])])
 
 
 @numba.njit(cache=True, fastmath=True)
 def _project(rows: np.ndarray, effects: np.ndarray, low: np.ndarray, high: np.ndarray, give: np.ndarray) -> np.ndarray:
     """The least motion with `low <= rows @ motion <= high`; `effects` is the motion of a unit force on each row."""
-    motion, forces = np.zeros(rows.shape[1], np.float32), np.zeros(len(rows))
-    response = (rows * effects).sum(axis=1) + give
+    motion, forces, response = np.zeros(rows.shape[1], np.float32), np.zeros(len(rows)), np.zeros(len(rows))
+    for i in range(len(rows)):
+        for j in range(len(motion)):
+            response[i] += rows[i, j] * effects[i, j]
     for _ in range(40):
         for i in range(len(rows)):
             value = np.float32(0)
             for j in range(len(motion)):
                 value += rows[i, j] * motion[j]
-            free = value - (response[i] - give[i]) * forces[i]
-            force = (min(max(free, low[i]), high[i]) - free) / response[i]
+            free = value - response[i] * forces[i]
+            force = (min(max(free, low[i]), high[i]) - free) / (response[i] + give[i])
             if force != forces[i]:
                 change = np.float32(force - forces[i])
                 for j in range(len(motion)):
@@ -132,7 +131,7 @@ class ContactSolver:
         touching: Touching = lambda _: [],
         steps: int = 10,
     ) -> Dentition:
-        """Pursue the goals for `steps`, then remove what penetration is left. The result is in the arch frame.
+        """Pursue the goals for up to `steps`, then remove what penetration is left. The result is in the arch frame.
 
         `goals` is shown the incisors and canines as they stand at each step.
         """
@@ -141,7 +140,7 @@ class ContactSolver:
         crowns = self.crowns.only(numbers)
         origins, squeezes, planes = (table[chosen] for table in self.fields)
         probes = [crowns[fdi].surface[0] - origin for fdi, origin in zip(numbers, origins, strict=True)]
-        shapes = (
+        shapes = Shapes(
             np.concatenate(probes),
             np.cumsum([0, *map(len, probes)]),
             np.array([rigid.norm(cloud).max() for cloud in probes]),
@@ -155,13 +154,14 @@ class ContactSolver:
             centres = np.einsum("tij,tj->ti", poses[:, :3, :3], origins) + poses[:, :3, 3]
             frame = fit_frame(numbers, np.einsum("tij,tj->ti", poses[:, :3, :3], crowns.centroids()) + poses[:, :3, 3])
             poses, centres = frame @ poses, rigid.apply(frame, centres)
-            contacts = _find_contacts(*shapes, np.ascontiguousarray(poses[:, :3, :3]), centres)
+            contacts = _find_contacts(shapes, poses[:, :3, :3], centres)
             if step >= steps and contacts[:, 2].min(initial=0) > -TOLERANCE:
                 break
             wanted = goals(front.moved(dict(zip(numbers, poses, strict=True)))) if step < steps else []
             system = _conditions(numbers, centres, contacts, wanted, touching if step < steps else lambda _: [])
             motion = _project(system[0], system[0] @ mobility, *system[1:]).reshape(-1, 6).astype(float)
             travel = np.linalg.norm(motion * (1, 1, 1, 4, 4, 4), axis=1).max()
+            steps = 0 if travel < STILL else steps
             motion *= min(1, 2 * MAX_STEP / (travel + 1e-9))
             poses = rigid.about(centres, rigid.turn(np.degrees(motion[:, 3:])), motion[:, :3]) @ poses
         return replace(crowns.moved(dict(zip(numbers, poses, strict=True))), bite_estimated=dentition.bite_estimated)

@@ -49,7 +49,7 @@ def fit_rigid(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None
     """The rigid motion that best takes (N, 3) `source` to its corresponding `target` points."""
     share = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
     start, end = share @ source, share @ target
-    u, _, vt = np.linalg.svd((target - end).T @ ((source - start) * share[:, None]))
+    u, _, vt = np.linalg.svd(np.multiply(target.T, share, order="C") @ source - np.outer(end, start))
     u[:, 2] *= np.sign(np.linalg.det(u @ vt))
     return about(start, u @ vt, end - start)
 

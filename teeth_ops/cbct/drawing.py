@@ -99,8 +99,10 @@ class WindowDrawing:
         """The network fits a guess that runs into other teeth to its gap. One that fits, it does not improve."""
         guesses = {}
         for fdi, view in views.items():
+            if planned[fdi].source == "mask":
+                continue
             mask = planned[fdi].mask(view.window)
-            if planned[fdi].source != "mask" and mask[occupied(view.anatomy)].sum() > CROWDED * mask.sum():
+            if mask[occupied(view.anatomy)].sum() > CROWDED * mask.sum():
                 guesses[fdi] = view.inputs(guide(view.anatomy, add=mask, exact=False), fdi)
         found = self._draw(guesses, 1)
         return {

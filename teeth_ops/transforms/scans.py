@@ -18,19 +18,28 @@ from teeth_ops.errors import InputError
 from teeth_ops.transforms.dentitions import Data
 from teeth_ops.transforms.fill import fill_cavities
 
+MARGIN = 24  # voxels around the teeth
 MIRRORED = np.arange(256, dtype=np.uint8)
 MIRRORED[[*SLOTS, CANAL, RIGHT_CANAL, SINUS, RIGHT_SINUS]] = [*map(twin, SLOTS), RIGHT_CANAL, CANAL, RIGHT_SINUS, SINUS]
 
 
 class ScanToTensorsd(Transform):
-    """Turns the `Scan` under "scan" into "image" and "label", whatever its label scheme was."""
+    """Turns the `Scan` under "scan" into "image" and "label", whatever its label scheme was.
+
+    Told the later `spacing`, and the `size` for `CropAroundTeethd`, it leaves out what that would crop away.
+    """
+
+    def __init__(self, spacing: float | None = None, size: Sequence[int] | None = None) -> None:
+        self.margin = spacing and spacing * (max(size) / 2 if size else MARGIN) + 2  # mm
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         scan, rest = data["scan"], {key: value for key, value in data.items() if key != "scan"}
-        volumes = {"image": scan.image.astype(np.float32), "label": scan.anatomy()}
-        return rest | {
-            key: MetaTensor(volume[None], affine=scan.patient_grid().affine) for key, volume in volumes.items()
-        }
+        box = tuple(slice(0, side) for side in scan.grid.shape)
+        if self.margin and scan.teeth:
+            box = scan.grid.box(np.concatenate(list(scan.teeth.values())), self.margin)
+        volumes = {"image": scan.image[box].astype(np.float32), "label": scan.anatomy(box)}
+        affine = scan.patient_grid().cropped(box).affine
+        return rest | {key: MetaTensor(volume[None], affine=affine) for key, volume in volumes.items()}
 
 
 class CropAroundTeethd(MapTransform):
@@ -40,7 +49,7 @@ class CropAroundTeethd(MapTransform):
     """
 
     def __init__(
-        self, size: Sequence[int] | None = None, margin: int = 24, image: str = "image", label: str = "label"
+        self, size: Sequence[int] | None = None, margin: int = MARGIN, image: str = "image", label: str = "label"
     ) -> None:
         super().__init__((image, label))
         self.size, self.margin = size, margin
