@@ -98,7 +98,7 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], device: s
     done = 1
     workers = min(_workers(), len(items) - 1) if device == "cpu" and can_fork() else 0
     if workers > 1:
-        context = multiprocessing.get_context("fork")
+        context, others = multiprocessing.get_context("fork"), set(multiprocessing.active_children())
         pool = ProcessPoolExecutor(workers, context, _start, (lambda index: work(items[index]),))
         pending: deque[Future[bytes]] = deque()
         try:
@@ -109,6 +109,10 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], device: s
                 done += 1
         except BrokenProcessPool:
             pass  # The system kills a worker when memory runs out. One case at a time may still fit.
+        except KeyboardInterrupt:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
     yield from map(work, items[done:])

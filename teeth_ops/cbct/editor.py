@@ -26,6 +26,7 @@ from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import CBCT, model_path
 from teeth_ops.networks import WaveletUNet
 from teeth_ops.networks.precision import mixed_precision
+from teeth_ops.parallel import one_thread
 
 CUDA_BATCH = 8
 MAX_OVERLAP = 0.3  # of a proposed tooth, with other teeth, implants or the canal
@@ -93,8 +94,9 @@ class CbctEditor:
             for fdi, shape in planned.items():
                 _check_site(canvas, fdi, shape, remove)
             drawing = WindowDrawing(self.network, self.steps, self.batch, canvas, sites, random)
-            drawing.remove(remove)
-            added = drawing.add(planned)
+            with one_thread():  # So a case is the same whether a worker or the main process draws it.
+                drawing.remove(remove)
+                added = drawing.add(planned)
         else:
             self._redraw(canvas, sites, planned, remove, random)
             added = {fdi: {"shape": "unlabelled"} for fdi in add}

@@ -26,6 +26,7 @@ from teeth_ops.errors import InputError
 from teeth_ops.io.case_sets import MAX_CASES, CaseSet
 from teeth_ops.io.dentitions import find_cases, fingerprint
 from teeth_ops.io.files import PathLike, staged, write_json
+from teeth_ops.parallel import in_parallel
 from teeth_ops.pictures.sheet import write_picture
 
 
@@ -82,14 +83,13 @@ class ScanGeneration:
             overwrite,
             [path for case in self.cases for path in case.paths],
         )
-        cases.fill(partial(self._write, cases, job), self.editor.device.type)
+        cases.progress(in_parallel(partial(self._write, cases, job), cases.todo, self.editor.device.type))
         if cases.first:
             with staged(cases.preview) as draft:
                 shutil.copy(cases.path(0) / "preview.png", draft)
         return [cases.path(number) for number in range(count)]
 
-    def _write(self, cases: CaseSet, job: dict[str, Any], numbers: list[int]) -> None:
-        (number,) = numbers
+    def _write(self, cases: CaseSet, job: dict[str, Any], number: int) -> None:
         edits = self._make(number)
         with cases.writing(number) as draft:
             for state, edit in edits.items():

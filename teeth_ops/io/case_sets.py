@@ -1,15 +1,16 @@
 """A folder of numbered cases that is filled one whole case at a time, and so can be resumed or shared out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 from teeth_ops.io.files import PathLike, claim, read_json, remove, staged
-from teeth_ops.parallel import Result, in_parallel
+
+Result = TypeVar("Result")
 
 MAX_CASES = 1_000_000
 
@@ -55,17 +56,10 @@ class CaseSet:
     def path(self, number: int) -> Path:
         return self.folder / f"{number:04}"
 
-    def fill(self, write: Callable[[list[int]], Result], device: str, batch: int = 1) -> list[Result]:
-        """Have `write` make the missing cases on all cores, `batch` numbers a call, and list what it returns."""
-        batches = [self.todo[start : start + batch] for start in range(0, len(self.todo), batch)]
-        results = []
-        with tqdm(
-            None, "generating", len(self.todo), unit="case", mininterval=1, delay=2, disable=not self.first
-        ) as bar:
-            for numbers, result in zip(batches, in_parallel(write, batches, device), strict=True):
-                bar.update(len(numbers))
-                results.append(result)
-        return results
+    def progress(self, written: Iterable[Result]) -> list[Result]:
+        """Runs through `written`, which yields once for each missing case."""
+        bar = tqdm(written, "generating", len(self.todo), unit="case", mininterval=1, delay=2, disable=not self.first)
+        return list(bar)
 
     @contextmanager
     def writing(self, number: int) -> Iterator[Path]:

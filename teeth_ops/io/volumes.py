@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -22,6 +23,10 @@ NIFTI = (".nii.gz", ".nii")
 SUFFIXES = (*NIFTI, ".mha", ".mhd", ".seg.nrrd", ".nrrd")
 MAX_VOXELS = 1024**3
 SPACINGS = (0.02, 3.0)  # mm
+DAMAGED: tuple[Any, ...] = (
+    *(RuntimeError, OSError, EOFError, ValueError),
+    *(zlib.error, isal_zlib.error, ImageFileError, HeaderDataError),
+)
 
 
 @dataclass(frozen=True)
@@ -80,21 +85,11 @@ def _dicom_series(folder: Path) -> list[str]:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    damaged = (
-        RuntimeError,
-        OSError,
-        EOFError,
-        ValueError,
-        zlib.error,
-        isal_zlib.error,
-        ImageFileError,
-        HeaderDataError,
-    )
     try:
         yield
     except InputError:
         raise
-    except damaged:
+    except DAMAGED:
         raise InputError(
             f"{path}: expected a NIfTI, MHA, NRRD or DICOM volume, found a damaged or other file"
         ) from None

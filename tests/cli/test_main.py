@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
+from support import scan_set
 
 from teeth_ops.cli.main import main
 
@@ -47,3 +49,39 @@ def test_bad_input_exits_2_with_one_line(tmp_path, monkeypatch, capfd, words, me
     assert main(words.split()) == 2
     (line,) = capfd.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "unloaded"),
+    [
+        ("cbct edit {image} --labels {labels} --add 36 -o out", {"ignite", "matplotlib", "open3d"}),
+        ("cbct check {scans} -o out", {"torch", "open3d"}),
+        ("pairs measure {pairs}/case0.npz", {"torch", "open3d"}),
+        ("pairs check {pairs} -o out", {"torch"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(tmp_path, scan_files, pair_set, words, unloaded):
+    scans = scan_set(tmp_path / "set", scan_files, "a")
+    line = [
+        word.format(image=scan_files[0], labels=scan_files[1], scans=scans, pairs=pair_set) for word in words.split()
+    ]
+    code = "import sys, teeth_ops.cli.main as m; assert m.command() == 0; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, *line], cwd=tmp_path, encoding="utf-8").split()
+    assert "numpy" in loaded and not unloaded & set(loaded)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("words", "written"),
+    [
+        ("cbct train {scans} --minutes 0.01", "model.pt"),
+        ("pairs train {pairs} --minutes 0.01", "style.pt"),
+        ("pairs evaluate {pairs} -n 4", "report.html"),
+        ("export cbct", "cbct_tooth_editor.zip"),
+    ],
+)
+def test_commands_find_the_libraries_that_monai_was_not_shown(tmp_path, scan_files, pair_set, words, written):
+    scans = scan_set(tmp_path / "set", scan_files, "a")
+    line = [word.format(scans=scans, pairs=pair_set) for word in words.split()]
+    subprocess.run([Path(sys.executable).with_name("teeth-ops"), *line, "-o", tmp_path / "out"], check=True)
+    assert (tmp_path / "out" / written).stat().st_size > 1000

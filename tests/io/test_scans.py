@@ -221,3 +221,25 @@ def test_every_data_set_layout_trains(tmp_path, scan_files):
         model = teeth_ops.train_cbct(tmp_path / layout, tmp_path / "models" / layout, settings=TINY_CBCT)
         assert "a" in json.loads((model / "model.json").read_text())["split"]["train"]
     assert teeth_ops.check_cbct(tmp_path / "paper", tmp_path).stat().st_size > 5000
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "A.NII.GZ"])
+@pytest.mark.parametrize(("kind", "order"), [(nib.Nifti1Image, "<"), (nib.Nifti1Image, ">"), (nib.Nifti2Image, "<")])
+def test_nifti_values_are_those_that_nibabel_reads(tmp_path, name, kind, order):
+    values = np.random.default_rng(0).integers(-999, 999, (5, 6, 7, 1)).astype(np.int16)
+    image = kind(values, np.eye(4), kind.header_class(endianness=order), dtype=np.int16)
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"moves the voxels back"))
+    nib.save(image, tmp_path / name)
+    assert np.array_equal(read_volume(tmp_path / name).values, values[..., 0])
+
+
+def test_gzip_in_several_members_is_read_and_a_changed_byte_is_noticed(tmp_path):
+    values = np.random.default_rng(0).integers(0, 255, (30, 30, 30)).astype(np.uint8)
+    plain, file = nib.Nifti1Image(values, np.eye(4)).to_bytes(), tmp_path / "a.nii.gz"
+    packed = bytearray(gzip.compress(plain[:9000], 0) + gzip.compress(plain[9000:], 0))
+    file.write_bytes(packed)
+    assert np.array_equal(read_volume(file).values, values)
+    packed[-500] ^= 1
+    file.write_bytes(packed)
+    with pytest.raises(InputError, match="damaged"):
+        read_volume(file)

@@ -65,3 +65,12 @@ def test_examples_add_or_remove_up_to_half_the_teeth(case):
         assert min(map(len, has.values())) >= len(teeth) / 2
         seen.add(np.sign(len(has["target"]) - len(has["condition"])))
     assert seen == {-1, 0, 1}
+
+
+@pytest.mark.parametrize("size", [None, (40, 40, 30), (300, 90, 160)])
+def test_cropping_early_changes_nothing(scan, size):
+    late, early = (
+        CropAroundTeethd(size)(first({"scan": scan})) for first in (ScanToTensorsd(), ScanToTensorsd(0.6, size))
+    )
+    assert all(torch.equal(late[key], early[key]) for key in ("image", "label"))
+    assert torch.allclose(late["image"].affine, early["image"].affine)
