@@ -1,18 +1,13 @@
 """Times each job beside its baseline, with peak memory, and writes a report. Run it on an idle Linux machine."""
 
 import argparse
-import importlib
 import os
 import re
-import resource
-import subprocess
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
+from benchmarks.meter import alone, timed
 from teeth_ops import __version__
 from teeth_ops.anatomy.numbering import SLOTS
 from teeth_ops.cli.arguments import build_parser
@@ -22,6 +17,7 @@ from teeth_ops.io.shipped import CBCT, PAIRS, bundle_root
 Rows = dict[str, dict[str, float]]
 
 COMMAND = str(Path(sys.executable).with_name("teeth-ops"))
+BUNDLE = [sys.executable, "-m", "monai.bundle", "run"]
 ALL_BUT_TWO = ",".join(map(str, SLOTS[2:]))
 EDIT = "cbct edit {0}/image.nii.gz --labels {0}/labels.nii.gz --add 36"
 # name: (function in benchmarks/jobs.py, its arguments)
@@ -30,6 +26,7 @@ JOBS = {
     "Fill at 256³, one tooth": ("fill", [46]),
     "Fill at 256³, eight teeth": ("fill", [11, 14, 17, 23, 26, 32, 44, 47]),
     "A finished pair, at n = 100": ("pair",),
+    "The same with no workers": ("pair", False),
     "Chamfer loss and gradient, on one core": ("chamfer_loss",),
     "1-NNA with CD, 720 against 720, in core-seconds": ("one_nna", "CD"),
     "1-NNA with EMD, likewise": ("one_nna", "EMD"),
@@ -86,26 +83,6 @@ GROWTH = {
 }
 
 
-def _call(module: str, function: str, *arguments: Any) -> tuple[Any, float]:
-    result = getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
-    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def alone(*call: Any) -> tuple[Any, float]:
-    """A function's result and peak GB. This process loads no large library, as its memory would count in."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_call, *call).result()
-
-
-def timed(words: list[str]) -> tuple[float, float]:
-    """A program's seconds and peak GB."""
-    start, program = time.perf_counter(), subprocess.Popen(words, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(program.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
-
-
 def _words(line: str, folder: str) -> list[str]:
     return line.split() + ([] if "measure" in line else ["-o", f"out/{folder}", "--overwrite"])
 
@@ -122,7 +99,7 @@ def _as_bundle(words: list[str]) -> list[str] | None:
         f"--{names.get(key, key)}={value[0] if isinstance(value, list) else value}" for key, value in settings.items()
     ]
     config = f"--config_file={root}/configs/{CONFIGS[job]}.json"
-    return [sys.executable, "-m", "monai.bundle", "run", config, f"--bundle_root={root}", *options]
+    return [*BUNDLE, config, f"--bundle_root={root}", *options]
 
 
 def jobs() -> Rows:
@@ -155,13 +132,17 @@ def growth() -> Rows:
     runs = {
         name: timed([COMMAND, *_words(line, f"growth{number}")]) for number, (name, line) in enumerate(GROWTH.items())
     }
+    for name in ("cbct edit, 256³ at 0.4 mm", "pairs generate, n = 10"):
+        with TemporaryDirectory() as empty:
+            runs[f"{name}, compiling"] = timed([COMMAND, *_words(GROWTH[name], "first")], NUMBA_CACHE_DIR=empty)
     return {name: {"Command, s": took, "GB": peak} for name, (took, peak) in runs.items()}
 
 
 def interfaces(pattern: str) -> Rows:
     lines = enumerate(INTERFACES.items())
     commands = {name: _words(line, str(number)) for number, (name, line) in lines if re.search(pattern, name)}
-    rows = {}
+    Path("empty.json").write_text('{"run": []}')
+    rows = {"A config that does nothing": {"monai.bundle, s": timed([*BUNDLE, "--config_file=empty.json"])[0]}}
     for name, words in commands.items():
         rows[name] = {"Command, s": timed([COMMAND, *words])[0]}
         if bundle := _as_bundle(words):
@@ -194,6 +175,7 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     os.chdir(args.work)
     alone("inputs", "make", cohort)
+    timed([COMMAND, *_words("demo", "warm")])  # Numba compiles once, and keeps the result.
     for name in args.only:
         write_json(Path(f"{name}.json"), parts[name]())
 

@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from teeth_ops.io.shipped import CBCT, PAIRS
 from teeth_ops.losses.chamfer import chamfer
 from teeth_ops.metrics import OneNNAMetric
 from teeth_ops.metrics.set_distances import distance_matrix
+from teeth_ops.parallel import one_thread
 from teeth_ops.transforms.fill import BALL, SIGMA, fill_cavities
 
 Result = tuple[float, dict[str, float]]
@@ -68,9 +70,10 @@ def fill(baseline: bool, teeth: list[int]) -> Result:
 
 
 @torch.no_grad()
-def pair(baseline: bool) -> Result:
+def pair(baseline: bool, workers: bool = True) -> Result:
     if not baseline:
-        return seconds(lambda: teeth_ops.generate_pairs("out", 100, device="cpu", overwrite=True)) / 100, {}
+        with nullcontext() if workers else one_thread():
+            return seconds(lambda: teeth_ops.generate_pairs("out", 100, device="cpu", overwrite=True)) / 100, {}
     network = DiffusionModelUNet(3, 64, 64, 1, (64, 128, 128, 256), attention_levels=(False,) * 4).eval()
     scheduler = DDIMScheduler()
     scheduler.set_timesteps(100)

@@ -164,7 +164,7 @@ def test_both_bundles_train_and_run_on_cuda(pair_set, scan_files, tmp_path):
     teeth_ops.train_pairs(pair_set, tmp_path / "pairs", device="cuda", settings=TINY_PAIRS)
     model = teeth_ops.train_cbct(None, tmp_path / "cbct", device="cuda", settings=TINY_CBCT)
     assert teeth_ops.edit_cbct(*scan_files, tmp_path / "edit", add=36, model=model, device="cuda").exists()
-    assert teeth_ops.generate_pairs(tmp_path / "made", device="cuda")[0].exists()
+    assert all(case.exists() for case in teeth_ops.generate_pairs(tmp_path / "made", 4, device="cuda"))
 
 
 def test_dentitions_without_pairs_train_stage_one(pair, tmp_path):
