@@ -61,12 +61,10 @@ def fill(baseline: bool, teeth: list[int]) -> Result:
         nearest = ndimage.distance_transform_cdt(cavity, "taxicab", return_distances=False, return_indices=True)
         return np.where(cavity, ndimage.gaussian_filter(image[tuple(nearest)], SIGMA), image)
 
-    if baseline:
-        return seconds(whole_volume), {}
-    took = seconds(lambda: fill_cavities(image, mask), 7)
-    return took, {
-        "voxels that differ": int(np.count_nonzero(np.abs(fill_cavities(image, mask) - whole_volume()) > 0.01))
-    }
+    if not baseline:
+        return seconds(lambda: fill_cavities(image, mask), 7), {}
+    differing = np.count_nonzero(np.abs(fill_cavities(image, mask) - whole_volume()) > 0.01)
+    return seconds(whole_volume, 3), {"voxels that differ from ours": int(differing)}
 
 
 @torch.no_grad()

@@ -5,42 +5,40 @@ from scipy import ndimage
 
 from teeth_ops.anatomy.grid import Box
 
-BALL = np.linalg.norm(np.indices((5, 5, 5)) - 2, axis=0) <= 2
+RADIUS = 2
+BALL = np.linalg.norm(np.indices((2 * RADIUS + 1,) * 3) - RADIUS, axis=0) <= RADIUS
 SIGMA = 1.0
-# The ball, the blur's reach, and the voxels that it is filled from.
-PAD = 8
+BLUR = 4  # voxels that the smoothing reaches
 
 
-def _boxes(mask: np.ndarray) -> list[Box]:
-    """Padded boxes, none overlapping another, that hold all of a mask. Found by cutting along empty planes."""
-    found, todo = [], [tuple(slice(0, side) for side in mask.shape)]
-    while todo:
-        box = todo.pop()
-        for axis in range(3):
-            used = np.flatnonzero(mask[box].any(tuple({0, 1, 2} - {axis}))) + box[axis].start
-            runs = np.split(used, np.flatnonzero(np.diff(used) > 2 * PAD) + 1) if len(used) else []
-            parts = [
-                (
-                    *box[:axis],
-                    slice(max(run[0] - PAD, box[axis].start), min(run[-1] + PAD + 1, box[axis].stop)),
-                    *box[axis + 1 :],
-                )
-                for run in runs
-            ]
-            if len(parts) != 1:
-                todo += parts
-                break
-            box = parts[0]
-        else:
-            found.append(box)
-    return found
+def _grown(box: Box, margin: int) -> Box:
+    return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
+
+
+def _dilated(mask: np.ndarray) -> np.ndarray:
+    """By shifted copies, which is ten times as fast as SciPy's dilation."""
+    shifted = np.lib.stride_tricks.sliding_window_view(np.pad(np.ascontiguousarray(mask), RADIUS), mask.shape)
+    dilated = np.zeros(mask.shape, bool)
+    for offset in np.argwhere(BALL):
+        dilated |= shifted[tuple(offset)]
+    return dilated
 
 
 def fill_cavities(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Dilate `mask`, give each voxel in it the value of the nearest one outside by city-block distance, and smooth."""
     filled = image.astype(np.float32)
-    for box in _boxes(mask):
-        cavity = ndimage.binary_dilation(mask[box], BALL)
+    used = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
+    if not len(used[0]):
+        return filled
+    region = _grown(tuple(slice(along[0], along[-1] + 1) for along in used), RADIUS + BLUR)
+    pieces, values = ndimage.label(_dilated(mask[region].astype(bool)))[0], filled[region]
+    boxes = [_grown(box, BLUR) for box in ndimage.find_objects(pieces)]
+    cavities = [(values[box], pieces[box] == number) for number, box in enumerate(boxes, start=1)]
+    for part, cavity in cavities:
         nearest = ndimage.distance_transform_cdt(cavity, "taxicab", return_distances=False, return_indices=True)
-        filled[box][cavity] = ndimage.gaussian_filter(filled[box][tuple(nearest)], SIGMA)[cavity]
+        part[cavity] = part[tuple(nearest[:, cavity])]
+    # A cavity's blur can reach into the next one, so none is written until all are smoothed.
+    smoothed = [ndimage.gaussian_filter(part, SIGMA, radius=BLUR)[cavity] for part, cavity in cavities]
+    for (part, cavity), smooth in zip(cavities, smoothed, strict=True):
+        part[cavity] = smooth
     return filled

@@ -15,8 +15,9 @@ def case(scan):
     return ScaleByTissued()(CropAroundTeethd(margin=6)(ScanToTensorsd()({"scan": scan})))
 
 
-def test_the_fill_matches_the_whole_volume_one(scan):
-    mask = np.isin(scan.labels, (16, 15, 26, 44, 37))
+@pytest.mark.parametrize(("teeth", "speckle"), [((16, 15, 26, 44, 37), 0), ((), 0.0005), ((), 0)])
+def test_the_fill_matches_the_whole_volume_one(scan, teeth, speckle):
+    mask = np.isin(scan.labels, teeth) | (np.random.default_rng(0).random(scan.labels.shape) < speckle)
     cavity = ndimage.binary_dilation(mask, BALL)
     nearest = ndimage.distance_transform_cdt(cavity, "taxicab", return_distances=False, return_indices=True)
     naive = np.where(cavity, ndimage.gaussian_filter(scan.image[tuple(nearest)].astype(np.float32), 1), scan.image)
