@@ -78,8 +78,8 @@ GROWTH = {
     "pairs measure, 3,000 triangles a tooth": "pairs measure meshes/0000/pre",
     "pairs measure, 48,000 triangles a tooth": "pairs measure fine",
     **{f"pairs generate, n = {n}": f"pairs generate -n {n}" for n in (10, 100)},
-    **{f"cbct generate of 2 teeth, n = {n}": f"cbct generate -n {n} --missing {ALL_BUT_TWO}" for n in (1, 10)},
-    **{f"cbct augment, n = {n}": f"cbct augment small -n {n}" for n in (1, 10)},
+    **{f"cbct generate of 2 teeth, n = {n}": f"cbct generate -n {n} --missing {ALL_BUT_TWO}" for n in (3, 30)},
+    **{f"cbct augment, n = {n}": f"cbct augment small -n {n}" for n in (3, 30)},
 }
 
 

@@ -88,4 +88,6 @@ def write_mesh(path: Path, tooth: Tooth) -> None:
     """As binary PLY or STL. Open3D's writers report success on a full disk."""
     from trimesh import Trimesh
 
-    path.write_bytes(Trimesh(tooth.vertices, tooth.faces, process=False).export(file_type=path.suffix[1:].lower()))
+    kind = path.suffix[1:].lower()
+    plain = {"vertex_normal": False} if kind == "ply" else {}  # or trimesh hashes the mesh to look for normals
+    path.write_bytes(Trimesh(tooth.vertices, tooth.faces, process=False).export(file_type=kind, **plain))
