@@ -1,7 +1,9 @@
 import json
+import re
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import requires
 
 import numpy as np
 import onnxruntime
@@ -47,6 +49,13 @@ def test_the_zip_works_without_our_package(tmp_path, real_data, pair_set, scan_f
         (root / file).exists() for file in ("LICENSE", "docs/README.md", "docs/data_license.txt", "runs/train/model.pt")
     )
     assert len(list(root.glob("runs/*/preview.png"))) == 1
+
+
+@pytest.mark.parametrize(("name", "unused"), [(PAIRS, {"isal"}), (CBCT, set())])
+def test_the_metadata_lists_every_package_that_we_need(name, unused):
+    needed = {re.match(r"[\w-]+", line)[0].lower() for line in requires("teeth-ops") if "extra ==" not in line}
+    listed = json.loads((bundle_root(name) / "configs" / "metadata.json").read_text())["required_packages_version"]
+    assert needed - listed.keys() == unused | {"monai", "torch", "numpy", "filelock", "open3d-cpu"}  # These come along.
 
 
 def test_a_trained_model_exports_with_its_own_sizes_and_card_and_no_case_ids(tmp_path, scan_files, monkeypatch):
