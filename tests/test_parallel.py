@@ -74,7 +74,8 @@ def test_a_killed_worker_costs_no_result(three_workers):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_workers_end_with_their_parent(stop):
     code = (
-        "import time, teeth_ops.parallel as p; p._workers = lambda: 2;"
+        "import signal, time, teeth_ops.parallel as p; p._workers = lambda: 2;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"  # A shell's background job ignores it.
         "list(p.in_parallel(lambda n: n and (print(flush=True), time.sleep(60)), range(9)))"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
