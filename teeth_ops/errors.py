@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file or request that cannot be used. The message names it, what was expected and what was found."""
 
 
+class AmbiguousSchemeError(InputError):
+    """More than one label scheme explains the teeth's ids."""
+
+
 class DivergedError(RuntimeError):
     """A training run's loss is no longer finite."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from teeth_ops.anatomy.frame import arch_misfit
 from teeth_ops.anatomy.numbering import NUMBERINGS, is_upper, listed
-from teeth_ops.errors import InputError
+from teeth_ops.errors import AmbiguousSchemeError, InputError
 
 MAX_MISFIT = 7.0  # mm
 MARGIN = 1.5  # mm by which the best numbering must beat the next
@@ -34,5 +34,5 @@ def best_scheme(misfits: Mapping[str, float], source: str) -> str:
         raise InputError(f"{source}: expected numbered teeth on an arch, found no label scheme that puts them on one")
     close = [name for name, misfit in misfits.items() if misfit < best + MARGIN]
     if len(close) > 1:
-        raise InputError(f"{source}: the ids could be {' or '.join(close)}; say which with --label-scheme")
+        raise AmbiguousSchemeError(f"{source}: the ids could be {' or '.join(close)}; say which with --label-scheme")
     return close[0]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from teeth_ops import options
+from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.numbering import TeethLike, parse_teeth
 from teeth_ops.cbct import results
 from teeth_ops.cbct.adaptation import Adaptation
@@ -16,7 +17,7 @@ from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan, read_labels, read_scan, write_scan
 from teeth_ops.cbct.simulated import write_example
 from teeth_ops.cbct.sites import mask_shape
-from teeth_ops.errors import InputError
+from teeth_ops.errors import AmbiguousSchemeError, InputError
 from teeth_ops.io.dentitions import read_dentition
 from teeth_ops.io.files import PathLike, claim, staged_together, write_json
 from teeth_ops.io.label_schemes import LARGEST_TOOTH
@@ -63,7 +64,7 @@ class ScanEditing:
             [self.image, self.labels, self.mask],
         )
         scan = read_scan(self.image, self.labels, self.label_scheme)
-        dentition = read_dentition(self.dentition) if self.dentition else None
+        dentition = self._crowns(self.dentition) if self.dentition else None
         make = partial(self.editor.edit, scan, add, remove, self.seed, self._shapes(scan, add), dentition)
         edit = make()  # before any adapting, so that a refusal takes no minutes
         if adapt := options.flag(self.adapt, "adapt"):
@@ -85,6 +86,13 @@ class ScanEditing:
             write_json(draft / "edit.json", job | results.record(edit))
             written.result()
         return folder
+
+    def _crowns(self, path: PathLike) -> Dentition:
+        # The scheme is first of all the scan's, and the meshes may be numbered in another.
+        try:
+            return read_dentition(path)
+        except AmbiguousSchemeError:
+            return read_dentition(path, label_scheme=self.label_scheme)
 
     def _shapes(self, scan: Scan, add: tuple[int, ...]) -> dict[int, Shape]:
         if self.mask is None:

@@ -8,11 +8,13 @@ from support import dice, scan_set
 
 import teeth_ops
 from teeth_ops import InputError
+from teeth_ops.anatomy.numbering import NUMBERINGS
 from teeth_ops.bundle import run_job
 from teeth_ops.cbct.augmentation import RandEditTeethd
 from teeth_ops.cbct.scan import read_scan
 from teeth_ops.cbct.training import ScanData
 from teeth_ops.io.arrays import write_arrays
+from teeth_ops.io.meshes import write_mesh
 from teeth_ops.io.shipped import CBCT
 
 
@@ -27,6 +29,23 @@ def test_a_mask_gives_the_tooths_shape(tmp_path, phantom, scan, scan_files):
     out = teeth_ops.edit_cbct(*scan_files, tmp_path / "out", add=36, mask=tmp_path / "mask.nii")
     assert dice(np.asarray(nib.load(out / "labels.nii.gz").dataobj) == 36, mask) > 0.98
     assert json.loads((out / "edit.json").read_text())["added"]["36"]["shape"] == "mask"
+
+
+def test_the_label_scheme_numbers_a_dentition_only_if_that_is_ambiguous(tmp_path, pair, scan_files):
+    def edited(name, numbers, **options):
+        (tmp_path / name).mkdir()
+        for number, fdi in numbers.items():
+            write_mesh(tmp_path / name / f"{number}.ply", pair.post[fdi])
+        out = teeth_ops.edit_cbct(
+            *scan_files, tmp_path / f"{name}_out", remove=15, add=15, dentition=tmp_path / name, **options
+        )
+        return np.asarray(nib.load(out / "labels.nii.gz").dataobj) == 15
+
+    few = {fdi: fdi for fdi in range(11, 17)}
+    with pytest.raises(InputError, match="--label-scheme"):
+        edited("unsaid", few)
+    universal = {number: fdi for number, fdi in NUMBERINGS["universal"].items() if fdi in pair.post.numbers}
+    assert dice(edited("few", few, label_scheme="fdi"), edited("universal", universal, label_scheme="fdi")) > 0.7
 
 
 @pytest.mark.integration
