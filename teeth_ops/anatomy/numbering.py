@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from teeth_ops.errors import InputError
 #: Slot order of every (32, ...) array. It reshapes to the 2×2×8 grid: jaw, side (right first), position.
 SLOTS = tuple(10 * quadrant + place for quadrant in (1, 2, 4, 3) for place in range(1, 9))
 SLOT_OF = {fdi: slot for slot, fdi in enumerate(SLOTS)}
+
+#: Quadrants 5 to 8 lie over quadrants 1 to 4. The functions below take permanent teeth; see `successor`.
+MILK_TEETH = tuple(10 * quadrant + place for quadrant in (5, 6, 7, 8) for place in range(1, 6))
 
 #: Each jaw from the patient's right to left.
 UPPER_ARCH = (*range(18, 10, -1), *range(21, 29))
@@ -33,6 +36,11 @@ TeethLike = str | int | Iterable[int | str] | None
 def position(fdi: int) -> int:
     """1 for a central incisor up to 8 for a third molar."""
     return fdi % 10
+
+
+def successor(fdi: int) -> int:
+    """The permanent tooth that takes a milk tooth's place. Any other tooth is its own."""
+    return fdi - 40 if fdi in MILK_TEETH else fdi
 
 
 def is_upper(fdi: int) -> bool:
@@ -95,14 +103,17 @@ def present_teeth(mask: np.ndarray) -> list[int]:
     return [fdi for fdi, there in zip(SLOTS, mask, strict=True) if there]
 
 
-def parse_teeth(value: TeethLike, option: str = "teeth") -> tuple[int, ...]:
-    """FDI numbers from `36`, `"16,26"`, `[16, 26]` or `"none"`, sorted and without repeats."""
+def parse_teeth(value: TeethLike, option: str = "teeth", allowed: Container[int] = SLOTS) -> tuple[int, ...]:
+    """FDI numbers from `36`, `"16,26"`, `[16, 26]` or `"none"`, sorted and without repeats.
+
+    Only permanent teeth are `allowed` by default.
+    """
     if value is None or value == "none":
         return ()
     items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     words = [word for item in items for word in re.split(r"[,\s]+", str(item)) if word]
     for word in words:
-        if not word.isdecimal() or int(word) not in SLOT_OF:
+        if not word.isdecimal() or int(word) not in allowed:
             raise InputError(f"{option}: expected FDI tooth numbers (11-18, 21-28, 31-38, 41-48), found {word!r}")
     return tuple(sorted({int(word) for word in words}))
 
