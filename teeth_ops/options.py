@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from teeth_ops.errors import InputError
+from teeth_ops.runtime import processes
 
 if TYPE_CHECKING:
     import torch
@@ -35,12 +36,12 @@ def one_of(value: Any, option: str, choices: tuple[str, ...]) -> str:
 
 
 def device(name: str | None) -> "torch.device":
-    """The device named, or a CUDA device if there is one."""
+    """The device named, or a CUDA device if there is one. Under `torchrun`, "cuda" is this process's own GPU."""
     import torch  # Measuring and checking do without it.
 
-    if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if name in (None, "auto", "cuda") and torch.cuda.is_available():
+        return torch.device("cuda", processes.local_rank()) if processes.world_size() > 1 else torch.device("cuda")
     try:
-        return torch.zeros(1, device=name).device
+        return torch.zeros(1, device="cpu" if name in (None, "auto") else name).device
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f"device: expected cpu or a GPU that this machine has, found {name!r}") from None
