@@ -26,6 +26,11 @@ def _outline_contrast(labels: np.ndarray, grid: Grid, image: Volume) -> float:
     return float(np.abs(after - before).sum())
 
 
+def grid_in_itk(labels: Volume, image: Volume) -> Grid:
+    """The labels' grid in the image's millimetres, as ITK and 3D Slicer lay the two files over each other."""
+    return labels.grid.moved(image.from_itk @ np.linalg.inv(labels.from_itk))
+
+
 def grid_on_image(labels: Volume, image: Volume) -> Grid:
     """The labels' grid in the image's millimetres: `image.grid` itself if they have the same voxels.
 
@@ -36,7 +41,7 @@ def grid_on_image(labels: Volume, image: Volume) -> Grid:
         labels: A label map as it was read.
         image: The image that it was drawn on.
     """
-    readings = [labels.grid, labels.grid.moved(image.from_itk @ np.linalg.inv(labels.from_itk))]
+    readings = [labels.grid, grid_in_itk(labels, image)]
     if any(_coincide(grid, image.grid) for grid in readings):
         return image.grid
     if _coincide(*readings):

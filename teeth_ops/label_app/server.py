@@ -7,6 +7,7 @@ from pathlib import Path
 
 from teeth_ops.errors import InputError
 from teeth_ops.io.files import PathLike
+from teeth_ops.label_app.uploads import own_folder
 
 
 def serve(studies: PathLike, host: str, port: int) -> None:
@@ -18,8 +19,8 @@ def serve(studies: PathLike, host: str, port: int) -> None:
     settings = {
         "APP_DIR": Path(__file__).parent,
         "STUDIES": Path(studies).resolve(),
-        "DATASTORE_AUTO_RELOAD": "false",  # Its watcher races with the cases that we add.
-        "SESSIONS": "false",
+        "SESSIONS": "true",
+        "SESSION_PATH": own_folder(str(studies)) / "sessions",
         "AUTO_UPDATE_SCORING": "false",
     }
     os.environ.update({f"MONAI_LABEL_{key}": str(value) for key, value in settings.items()})
@@ -30,7 +31,6 @@ def serve(studies: PathLike, host: str, port: int) -> None:
     from monailabel.app import app
 
     from teeth_ops.label_app.guard import LOOPBACK, guard
-    from teeth_ops.label_app.store import own_folder
 
     uploads = own_folder(str(studies)) / "uploads"
     uploads.mkdir(parents=True, exist_ok=True)

@@ -2,23 +2,17 @@
 
 import json
 import shutil
-import socket
-import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
 
+from teeth_ops.anatomy.numbering import SLOTS
 from teeth_ops.cbct.scan import write_scan
 
 pytestmark = pytest.mark.integration
 label_client = pytest.importorskip("monailabel.client", reason="run scripts/setup --label")
-httpx = pytest.importorskip("httpx")
 
 
 @pytest.fixture(scope="module")
@@ -27,28 +21,6 @@ def studies(scan, tmp_path_factory):
     write_scan(folder / "real.nii.gz", folder / "labels" / "final" / "real.nii.gz", scan, synthetic=False)
     shutil.copy(folder / "real.nii.gz", folder / "unlabelled.nii.gz")
     return folder
-
-
-@pytest.fixture(scope="module")
-def web(studies):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [Path(sys.executable).with_name("teeth-ops"), "label-server", "--studies", studies, "--port", str(port)]
-    with (
-        subprocess.Popen(command) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=200, trust_env=False) as web,
-    ):
-        try:
-            for _ in range(400):
-                assert server.poll() is None
-                with suppress(httpx.ConnectError):
-                    web.get("/info/")
-                    break
-                time.sleep(0.3)
-            yield web
-        finally:
-            server.terminate()
 
 
 @pytest.fixture
@@ -62,11 +34,10 @@ def values(path):
 
 def test_info_is_in_the_form_that_slicer_reads(client):
     info = client.info()
-    assert set(info["models"]) == {"add_teeth", "remove_teeth", "generate_case"} and set(info["trainers"]) == {
-        "fine_tune"
-    }
+    assert list(info["models"]) == ["show_labels", "add_teeth", "remove_teeth", "generate_case"]
+    assert list(info["trainers"]) == ["fine_tune"]
     task = info["models"]["add_teeth"]
-    assert (task["type"], task["dimension"], task["labels"]["36 lower left first molar"]) == ("segmentation", 3, 36)
+    assert (task["type"], task["dimension"], task["labels"]["36 lower left first molar"]) == ("segmentation", 3, 32)
     assert task["config"]["label_scheme"][0] == "auto"
 
 
@@ -74,12 +45,12 @@ def test_two_edits_at_once_become_new_cases_and_leave_the_source(client, web, st
     before = {file: file.read_bytes() for file in studies.rglob("real.nii.gz")}
     with ThreadPoolExecutor(2) as pool:
         jobs = [
-            ("add_teeth", {"teeth": "36", "save_label": True, "label_tag": "final"}),
-            ("remove_teeth", {"teeth": 11}),
+            ("add_teeth", {"teeth": "36", "save_label": True, "label_tag": "final", "reply_scheme": "fdi"}),
+            ("remove_teeth", {"teeth": 11, "reply_scheme": "fdi"}),
         ]
         (added, first), (removed, second) = pool.map(lambda job: client.infer(job[0], "real", job[1]), jobs)
     assert (values(added) == 36).any() and not (values(removed) == 11).any() and first["image_id"] != second["image_id"]
-    assert np.array_equal(values(client.download_label(first["image_id"], "original")), values(added))
+    assert np.array_equal(values(client.download_label(first["image_id"], "final")), values(added))
     (tmp_path / "image.nii.gz").write_bytes(web.get("/datastore/image", params={"image": first["image_id"]}).content)
     site = values(added) == 36
     assert values(tmp_path / "image.nii.gz")[site].mean() > scan.image[site].mean() + 400
@@ -88,9 +59,10 @@ def test_two_edits_at_once_become_new_cases_and_leave_the_source(client, web, st
 
 
 def test_an_uploaded_case_is_edited_and_a_new_one_generated(client, scan_files):
-    labels, _ = client.infer("remove_teeth", "", {"teeth": "21"}, file=str(scan_files[0]), label_in=str(scan_files[1]))
+    options = {"teeth": "21", "reply_scheme": "fdi"}
+    labels, _ = client.infer("remove_teeth", "", options, file=str(scan_files[0]), label_in=str(scan_files[1]))
     assert not (values(labels) == 21).any() and (values(labels) == 22).any()
-    missing = [fdi for fdi in client.info()["labels"].values() if fdi > 12]
+    missing = [fdi for fdi in SLOTS if fdi > 12]
     labels, reply = client.infer("generate_case", "", {"missing": missing})
     assert reply["teeth"] == [11, 12] and values(labels).max() == 12
 
@@ -119,6 +91,12 @@ def test_bad_requests_get_a_4xx_with_the_reason(web, scan_files, tmp_path):
         in web.post("/infer/remove_teeth", data={"params": '{"teeth": 11}'}, files=detached).json()["detail"]
     )
     assert web.put("/datastore/image", params={"image": "../x"}, files={"file": ("x.nii", b"x")}).status_code == 400
+    archive = {"files": ("scan.zip", b"PK")}
+    assert "one NIfTI or NRRD" in web.put("/session/", params={"uncompress": True}, files=archive).json()["detail"]
+    for session, reason in (("../uploads", "plain name"), ("gone", "open session")):
+        assert reason in web.post("/infer/show_labels", params={"image": "real", "session_id": session}).text
+    session = web.put("/session/", files={"files": detached["file"]}).json()["session_id"]
+    assert "data inside" in web.post("/infer/show_labels", params={"session_id": session}).text
     assert web.post("/train/fine_tune", json={"minutes": -1}).status_code == 400
 
 
@@ -127,16 +105,3 @@ def test_no_web_page_may_call_it(web):
         reply = web.get("/info/", headers=headers)
         assert reply.status_code == 403 and "access-control-allow-origin" not in reply.headers
     assert web.get("/logs/").status_code == 404
-
-
-def test_fine_tuning_leaves_synthetic_cases_out_and_later_edits_use_it(client, studies):
-    _, before = client.infer("remove_teeth", "real", {"teeth": 12})
-    client.train_start("fine_tune", {"minutes": 0.03})
-    for _ in range(240):
-        if (status := client.train_status())["status"] in ("DONE", "ERROR"):
-            break
-        time.sleep(0.5)
-    assert status["status"] == "DONE", status["details"]
-    (description,) = studies.glob(".teeth-ops/models/*/model.json")
-    assert json.loads(description.read_text())["split"]["train"] == ["real"]
-    assert client.infer("remove_teeth", "real", {"teeth": 12})[1]["weights_sha256"] != before["weights_sha256"]

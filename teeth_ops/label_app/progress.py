@@ -1,0 +1,64 @@
+"""A training run's progress, which passes from its process to the server through a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from ignite.engine import Events
+from monailabel.config import settings
+
+from teeth_ops.io.files import read_json, write_json
+from teeth_ops.label_app.uploads import own_folder
+
+if TYPE_CHECKING:
+    from teeth_ops.training.engines import ObjectiveTrainer
+
+EPOCHS = 100  # A run lasts for a time, not for passes over its cases, so an epoch is a hundredth of that time.
+SCORED_EVERY = 20  # epochs: scoring takes as long as a dozen steps
+SAMPLING_STEPS = 2  # as an edit takes
+
+
+def _file() -> Path:
+    return own_folder(settings.MONAI_LABEL_STUDIES) / "progress.json"
+
+
+def read_progress() -> dict[str, Any]:
+    """What 3D Slicer's two bars show."""
+    return {"epoch": 0, "total_epochs": EPOCHS, "best_metric": 0.0} | (read_json(_file()) if _file().exists() else {})
+
+
+def reset_progress() -> None:
+    _file().unlink(missing_ok=True)
+
+
+@torch.no_grad()
+def _dice(trainer: "ObjectiveTrainer") -> float:
+    """Of the teeth that the network draws into the validation cases, against their labels. With no such case, 0."""
+    shared = 0
+    total = 0
+    for batch in trainer.validation_batches:
+        condition, presence, zone = (batch[key].to(trainer.state.device) for key in ("condition", "presence", "zone"))
+        drawn = trainer.averaged.network.draw(condition, presence, SAMPLING_STEPS, zone)[1].cpu() > 0
+        true = batch["added"] > 0.5
+        shared += int((drawn & true).sum())
+        total += int(drawn.sum() + true.sum())
+    return 2 * shared / max(total, 1)
+
+
+class Progress:
+    """A handler for the trainer, which writes what `read_progress` reads."""
+
+    def __init__(self) -> None:
+        self.epoch = 0
+        self.best = 0.0
+
+    def attach(self, trainer: "ObjectiveTrainer") -> None:
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self)
+
+    def __call__(self, trainer: "ObjectiveTrainer") -> None:
+        epoch = int(EPOCHS * min(trainer.progress, 1))
+        if epoch // SCORED_EVERY > self.epoch // SCORED_EVERY:
+            self.best = max(self.best, _dice(trainer))
+        if epoch > self.epoch:
+            self.epoch = epoch
+            write_json(_file(), {"epoch": epoch, "best_metric": self.best})
