@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+_PAIR = torch.tensor([[1.0, 1.0], [1.0, -1.0]])
+_SIGNS = torch.kron(_PAIR, torch.kron(_PAIR, _PAIR))
+
 
 def _basis(like: Tensor) -> Tensor:
     """(8, 8), and its own inverse: each band's weights on the corners of a 2×2×2 block."""
-    pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]], dtype=like.dtype, device=like.device)
-    cube = pair.reshape(2, 1, 1, 2, 1, 1) * pair.reshape(1, 2, 1, 1, 2, 1) * pair.reshape(1, 1, 2, 1, 1, 2)
-    return cube.reshape(8, 8) / 8**0.5
+    return _SIGNS.type_as(like) / 8**0.5
 
 
 def _mixed(blocks: Tensor) -> Tensor:

@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 #: Millimetres to one unit of the networks' points. An arch then lies within ±1.
 SCALE = 40.0
 # About how far a tooth stands from its usual place, and a point from its usual place on the tooth, in mm.
 PLACE_SPREAD, SHAPE_SPREAD = 1.5, 0.4
+_SLOTS = torch.arange(32)
+_ARCH_EXTENT = torch.tensor([15.0, 38.0, 38.0])  # mm from the origin along z, x and y
 
 
 def tooth_cells(points: Tensor, r: int) -> Tensor:
@@ -18,14 +21,13 @@ def tooth_cells(points: Tensor, r: int) -> Tensor:
     x, y, z = ((points - low) / (high - low + 1e-6) * r).long().clamp(max=r - 1).unbind(-1)
     # Within a tooth as between teeth: down from the upper jaw, right to left, front to back.
     inside = ((r - 1 - z) * r + (r - 1 - x)) * r + (r - 1 - y)
-    return torch.arange(32, device=points.device)[:, None] * r**3 + inside
+    return _SLOTS.type_as(inside)[:, None] * r**3 + inside
 
 
 def arch_cells(points: Tensor, shape: Sequence[int]) -> Tensor:
     """Indices into one grid of this (z, x, y) shape over the whole arch."""
-    extent = points.new_tensor([15.0, 38.0, 38.0]) / SCALE
-    sides = points.new_tensor(list(shape))
-    z, x, y = ((points[..., [2, 0, 1]] / extent + 1) / 2 * sides).clamp(sides * 0, sides - 1).long().unbind(-1)
+    shares = (points.roll(1, -1) / (_ARCH_EXTENT.type_as(points) / SCALE) + 1) / 2
+    z, x, y = ((share * side).clamp(0, side - 1).long() for share, side in zip(shares.unbind(-1), shape, strict=True))
     return (z * shape[1] + x) * shape[2] + y
 
 
@@ -83,8 +85,9 @@ class PointVoxel(nn.Module):
 def voxel_max(features: Tensor, cells: Tensor, count: int) -> Tensor:
     """The maximum of (B, P, C) features in each of `count` cells, given each point's (B, P) cell."""
     batch, _, width = features.shape
-    rows = (cells + count * torch.arange(batch, device=cells.device)[:, None]).reshape(-1, 1).expand(-1, width)
-    pooled = features.new_zeros(batch * count, width)
+    first_rows = (0 * cells[:, :1] + count).cumsum(0) - count  # 0, count, 2·count, ...
+    rows = (cells + first_rows).reshape(-1, 1).expand(-1, width)
+    pooled = F.pad(features[0, :0].detach(), (0, 0, 0, batch * count))  # zeros
     return pooled.scatter_reduce(0, rows, features.reshape(-1, width), "amax", include_self=False).reshape(
         batch, count, width
     )

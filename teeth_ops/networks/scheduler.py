@@ -26,13 +26,14 @@ class StridedScheduler(DDPMScheduler):
 
     def levels(self, timesteps: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
         """The signal's and the noise's factor at (B,) `timesteps`, shaped to multiply `like`."""
-        kept = self.alphas_cumprod.to(like.device)[timesteps].reshape(-1, *[1] * (like.ndim - 1))
+        kept = self.alphas_cumprod.type_as(like[:0].float())[timesteps].reshape(-1, *[1] * (like.ndim - 1))
         return kept.sqrt(), (1 - kept).sqrt()
 
     def target(self, clean: Tensor, noise: Tensor, timesteps: Tensor) -> Tensor:
         """What the network should predict."""
         if self.prediction_type == "v_prediction":
-            return self.get_velocity(clean, noise, timesteps)
+            signal, level = self.levels(timesteps, clean)
+            return signal * noise - level * clean
         return noise if self.prediction_type == "epsilon" else clean
 
     def clean(self, prediction: Tensor, noisy: Tensor, timesteps: Tensor) -> Tensor:

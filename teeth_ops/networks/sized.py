@@ -29,7 +29,11 @@ class Sized(nn.Module):
 
 
 class Exportable(Sized):
-    """A network that `torch.jit.script`, and so MONAI's `ckpt_export`, takes by tracing it with all its inputs."""
+    """A network that `torch.jit.script`, and so MONAI's `ckpt_export`, takes by tracing it with all its inputs.
+
+    A trace keeps every device that it meets as a constant. So `forward` makes no tensor with `device=`, `new_zeros`
+    or the like, and moves its constants with `type_as`.
+    """
 
     def example(self) -> tuple[Tensor, ...]:
         """Random inputs of `forward`, for two cases."""

@@ -21,6 +21,8 @@ from teeth_ops.networks.sized import Exportable
 
 TEETH = (2, 2, 8)  # jaws, sides and positions
 
+_NO_ROTATION = torch.tensor([1.0, 0, 0, 0, 1, 0])  # as `rotation_from_6d` reads it
+
 
 def rotation_from_6d(vectors: Tensor) -> Tensor:
     """(..., 6) → (..., 3, 3), by making two rows orthonormal (Zhou et al., CVPR 2019)."""
@@ -165,7 +167,7 @@ class StyleTransformer(Exportable):
             motion = self.head(tokens.float())
             if self.guided:
                 motion = motion + self.motion_bypass(codes.float() * masks[..., :1])
-            rest = motion.new_tensor([1, 0, 0, 0, 1, 0])
+            rest = _NO_ROTATION.type_as(motion)
             return rotation_from_6d(rest + 0.2 * motion[..., 3:]), motion[..., :3] / SCALE
 
     def forward(
