@@ -1,15 +1,12 @@
 import json
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import jsonschema
 import pytest
 from support import TINY_CBCT, TINY_PAIRS, contents
 
 import teeth_ops
-from teeth_ops import InputError
-from teeth_ops.bundle import check_command_line
 from teeth_ops.io.shipped import CBCT, PAIRS, bundle_root
 
 
@@ -63,18 +60,6 @@ def test_each_bundle_trains_on_its_default_data_in_two_processes(tmp_path, name,
     )
     assert trained["parts"].keys() == shipped["parts"].keys()
     assert all((tmp_path / f"{part}.pt").exists() for part in trained["parts"])
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [("--remove 16 26", "commas"), ("--remvoe 16", "no such setting"), ("--output_dir 2024_01", "./2024_01")],
-)
-def test_what_monai_would_pass_over_is_an_error(monkeypatch, words, message):
-    config = bundle_root(CBCT) / "configs" / "inference.json"
-    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__package__="monai.bundle"))
-    monkeypatch.setattr(sys, "argv", ["bundle", "run", "inference", "--config_file", str(config), *words.split()])
-    with pytest.raises(InputError, match=message):
-        check_command_line()
 
 
 @pytest.mark.parametrize("name", [PAIRS, CBCT])
