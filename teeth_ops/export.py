@@ -1,18 +1,26 @@
 """Turns a model into a bundle that stands alone, laid out as the MONAI Model Zoo asks."""
 
 import hashlib
+import json
 import re
 import shutil
 import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
 
 from teeth_ops import __version__, options
-from teeth_ops.io.files import PathLike, claim, read_json, staged, write_json
+from teeth_ops.io.files import PathLike, read_json, write_json
 from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import CBCT, PAIRS, bundle_root, model_path
+from teeth_ops.runtime import unlisted
+from teeth_ops.runtime.outputs import Output, Unlisted
+from teeth_ops.runtime.ownership import files_in
+from teeth_ops.training.history import without_case_ids
 
 NAMES = {"pairs": PAIRS, "cbct": CBCT, PAIRS: PAIRS, CBCT: CBCT}
 LARGEST_FILE = 25_000_000  # the Model Zoo's limit
@@ -25,6 +33,14 @@ PART_IDS = {
     "sampler": "sampler",
 }
 NOT_NEEDED = {"cli", "label_app", "jobs.py", "export.py", "__pycache__"}
+# What an export writes in the bundle's folder. The rest, such as the results of running it, is the user's.
+CONTENTS = ("LICENSE", "configs", "docs", "scripts", "models", "large_files.yml")
+# MONAI tells a config nothing about where it is. Only the workflow that is running it knows.
+WORKFLOW = "$next(call.frame.f_locals['self'] for call in inspect.stack(0) if call.function == '_run_expr')"
+ATTACH = (
+    "$[runpy.run_path(str(file))['attach'](@workflow)"
+    " for file in @workflow.config_root_path.parent.glob('scripts/runtime/exported.py')]"
+)
 
 
 def _renamed(text: str) -> str:
@@ -38,9 +54,24 @@ def _copy_code(target: Path, bundle: str) -> None:
         if (relative := file.relative_to(package)).parts[0] not in unwanted:
             (target / relative).parent.mkdir(parents=True, exist_ok=True)
             (target / relative).write_text(_renamed(file.read_text("utf-8")), "utf-8")
-    (target / "__init__.py").write_text(
-        f'"""The code of this bundle, from teeth-ops."""\n\n__version__ = "{__version__}"\n'
-    )
+    (target / "__init__.py").write_text(_package_start(__version__))
+
+
+def _package_start(version: str) -> str:
+    return f'"""The code of this bundle, from teeth-ops."""\n\n__version__ = "{version}"\n'
+
+
+def _standing_alone(config: dict[str, Any]) -> dict[str, Any]:
+    """A job's `config`, which now finds the bundle's code before it builds or runs anything."""
+    if "run" not in config:  # an overlay, or the metadata
+        return config
+    steps = config["run"].removeprefix("%")
+    return config | {
+        "imports": ["$import inspect", "$import runpy", *config["imports"]],
+        "workflow": WORKFLOW,
+        "initialize": [ATTACH],
+        steps: [ATTACH, *config[steps]],
+    }
 
 
 def _fit_configs(configs: Path, description: dict[str, Any]) -> None:
@@ -66,12 +97,14 @@ def _fit_configs(configs: Path, description: dict[str, Any]) -> None:
 def _own_card(bundle: str, description: dict[str, Any]) -> str:
     """The shipped card's figures are not this model's."""
     cases = {part: len(names) for part, names in (description.get("split") or {}).items()}
-    figures = [
-        f"| {key} | {name} | {value:.4g} |"
-        for key, values in description.items()
-        if key.endswith("training")
-        for name, value in values.items()
-    ]
+    figures = []
+    for key, values in description.items():
+        if key.endswith("training"):
+            # Version 0.3.0 stored figures even without validation cases: those of its training cases.
+            validated = values.keys() - {"steps"} and (not cases or cases.get("val"))
+            shown = values if validated else {"steps": values["steps"]}
+            figures += [f"| {key} | {name} | {value:.4g} |" for name, value in shown.items()]
+            figures += [] if validated else [f"| {key} | none: there were no validation cases | |"]
     return "\n".join([
         f"# {bundle}: a model trained with teeth-ops {description['version']}",
         "",
@@ -88,37 +121,64 @@ def _own_card(bundle: str, description: dict[str, Any]) -> str:
     ])  # fmt: skip
 
 
+def _write_models(root: Path, source: ModelFolder, own: bool) -> None:
+    description = source.description()
+    # Case ids may be patients', and a bundle is for others.
+    write_json(root / "models" / "model.json", without_case_ids(description) if own else description | {"split": None})
+    weights = [Path(shutil.copy(source.path / f"{part}.pt", root / "models")) for part in description["parts"]]
+    if large := [file for file in weights if file.stat().st_size > LARGEST_FILE]:
+        entries = (
+            f'  - path: "models/{file.name}"\n    url: ""  # where you host it\n'
+            f'    hash_val: "{hashlib.sha256(file.read_bytes()).hexdigest()}"\n    hash_type: "sha256"\n'
+            for file in large
+        )
+        (root / "large_files.yml").write_text("large_files:\n" + "".join(entries))
+
+
+def _write_bundle(root: Path, bundle: str, source: ModelFolder, own: bool) -> None:
+    shutil.copy(bundle_root(bundle) / "LICENSE", root)
+    for folder in ("configs", "docs"):
+        shutil.copytree(bundle_root(bundle) / folder, root / folder, ignore=shutil.ignore_patterns(".*"))
+    for config in (root / "configs").glob("*.json"):
+        write_json(config, _standing_alone(json.loads(_renamed(config.read_text("utf-8")))))
+    _fit_configs(root / "configs", source.description())
+    _copy_code(root / "scripts", bundle)
+    _write_models(root, source, own)
+    if own:
+        (root / "docs" / "README.md").rename(root / "docs" / "shipped_model.md")
+        (root / "docs" / "README.md").write_text(_own_card(bundle, source.description()))
+
+
+def _old_export(bundle: str, folder: Path) -> Iterator[Unlisted]:
+    """Version 0.3.0's zip shows which files it wrote in the bundle's folder, and what was in them."""
+    try:
+        with zipfile.ZipFile(folder / f"{bundle}.zip") as archive:
+            start = archive.read(f"{bundle}/scripts/__init__.py").decode()
+            checksums = {member.filename: member.CRC for member in archive.infolist()}
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+        return
+    if start.splitlines() != _package_start(unlisted.VERSION).splitlines():
+        return
+    yield Unlisted(f"{bundle}.zip")
+    for target in (f"{bundle}/{name}" for name in CONTENTS):
+        files = [file for file in files_in(folder, target) if file in checksums and (folder / file).is_file()]
+        yield Unlisted(target, [file for file in files if zlib.crc32((folder / file).read_bytes()) == checksums[file]])
+
+
 def export_bundle(name: str, output: PathLike, model: PathLike | None, overwrite: bool) -> Path:
     """Write `<bundle>/` and `<bundle>.zip` in `output`, and return the folder."""
     bundle = NAMES[options.one_of(name, "bundle", tuple(NAMES))]
     source, shipped = (ModelFolder(model_path(path, bundle), bundle) for path in (model, None))
-    description, target = source.description(), Path(output) / bundle
-    for part in shipped.description()["parts"]:
-        source.sizes(part)  # A model with a stage missing is of no use to anyone.
-    claim([target, target.with_suffix(".zip")], overwrite, [source.path, bundle_root(bundle)])
-
-    with staged(target) as draft:
-        shutil.copytree(bundle_root(bundle), draft, ignore=shutil.ignore_patterns("models", "runs", "eval"))
-        for config in (draft / "configs").glob("*.json"):
-            config.write_text(_renamed(config.read_text()))
-        _fit_configs(draft / "configs", description)
-        _copy_code(draft / "scripts", bundle)
-        # Case ids may be patients', and a bundle is for others.
-        own = source.digest() != shipped.digest()
-        withheld = {"split": None} | ({"split_withheld": True} if own and description.get("split") else {})
-        write_json(draft / "models" / "model.json", description | withheld)
-        weights = [Path(shutil.copy(source.path / f"{part}.pt", draft / "models")) for part in description["parts"]]
-        if own:
-            (draft / "docs" / "README.md").rename(draft / "docs" / "shipped_model.md")
-            (draft / "docs" / "README.md").write_text(_own_card(bundle, description))
-        if large := [file for file in weights if file.stat().st_size > LARGEST_FILE]:
-            entries = (
-                f'  - path: "models/{file.name}"\n    url: ""  # where you host it\n'
-                f'    hash_val: "{hashlib.sha256(file.read_bytes()).hexdigest()}"\n    hash_type: "sha256"\n'
-                for file in large
-            )
-            (draft / "large_files.yml").write_text("large_files:\n" + "".join(entries))
-    with staged(target.with_suffix(".zip")) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in sorted(target.rglob("*")):
-            archive.write(file, file.relative_to(target.parent))
-    return target
+    source.check_whole(shipped.description()["parts"])
+    targets = [*(f"{bundle}/{name}" for name in CONTENTS), f"{bundle}.zip"]
+    inputs = [source.path, bundle_root(bundle) / "configs"]
+    old_export = partial(_old_export, bundle)
+    with (
+        Output(output, f"export {bundle}", targets, overwrite=overwrite, inputs=inputs, unlisted=old_export) as export,
+        export.writing(*targets) as draft,
+    ):
+        _write_bundle(draft / bundle, bundle, source, own=source.digest() != shipped.digest())
+        with zipfile.ZipFile(draft / f"{bundle}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for file in sorted((draft / bundle).rglob("*")):
+                archive.write(file, file.relative_to(draft))
+    return export.folder / bundle

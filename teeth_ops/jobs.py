@@ -4,22 +4,28 @@
 """
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from teeth_ops.anatomy.numbering import TeethLike
-from teeth_ops.io.files import PathLike, claim
+from teeth_ops.errors import InputError
+from teeth_ops.io.files import PathLike
 from teeth_ops.io.shipped import CBCT, PAIRS
+from teeth_ops.runtime.outputs import Output
+from teeth_ops.runtime.ownership import remove_empty
+from teeth_ops.runtime.unlisted import old_files
 
 RangeLike = float | str | tuple[float, float] | None
+
+SHEET = "contact_sheet.png"
 
 
 def _run(bundle: str, config: str, arguments: dict[str, Any]) -> Any:
     from teeth_ops.bundle import run_job  # PyTorch takes seconds to load, and measuring does not need it.
 
     names = {"output": "output_dir", "model": "model_dir", "dataset": "dataset_dir", "n": "count"}
-    settings = arguments.pop("settings", None) or {}
-    return run_job(bundle, config, **{names.get(key, key): value for key, value in arguments.items()} | settings)
+    return run_job(bundle, config, **{names.get(key, key): value for key, value in arguments.items()})
 
 
 def generate_pairs(
@@ -56,10 +62,33 @@ def measure_dentition(path: PathLike, *, label_scheme: str | None = None) -> dic
     return states if len(states) > 1 else states.popitem()[1]
 
 
-def _sheet(output: PathLike | None, overwrite: bool) -> Path:
-    sheet = Path(output or tempfile.mkdtemp(prefix="teeth-ops-")) / "contact_sheet.png"
-    claim([sheet], overwrite)
-    return sheet
+def _check(
+    kind: str,
+    check: Callable[[PathLike, Path, str | None], None],
+    dataset: PathLike,
+    output: PathLike | None,
+    label_scheme: str | None,
+    overwrite: bool,
+) -> Path:
+    """Run a `check`, which may write its sheet of the good cases and still raise an error about the others."""
+    folder = Path(output or tempfile.mkdtemp(prefix="teeth-ops-"))
+    problems = None
+    sheet = Output(
+        folder, kind, [SHEET], overwrite=overwrite, inputs=[dataset], unlisted=lambda old: old_files(old, [SHEET])
+    )
+    try:
+        with sheet, sheet.writing(SHEET) as draft:
+            try:
+                check(dataset, draft / SHEET, label_scheme)
+            except InputError as error:
+                if not (draft / SHEET).exists():
+                    raise
+                problems = str(error).replace(str(draft / SHEET), str(folder / SHEET))
+    finally:
+        remove_empty([] if output else [folder])
+    if problems:
+        raise InputError(problems)
+    return folder / SHEET
 
 
 def check_pairs(
@@ -68,8 +97,7 @@ def check_pairs(
     """Raise one error that lists every unusable case. Returns a contact sheet, by default a temporary one."""
     from teeth_ops.pairs.checking import check_dentitions
 
-    check_dentitions(dataset, sheet := _sheet(output, overwrite), label_scheme)
-    return sheet
+    return _check("pairs check", check_dentitions, dataset, output, label_scheme, overwrite)
 
 
 def check_cbct(
@@ -78,8 +106,7 @@ def check_cbct(
     """As `check_pairs`, for scans."""
     from teeth_ops.cbct.checking import check_scans
 
-    check_scans(dataset, sheet := _sheet(output, overwrite), label_scheme)
-    return sheet
+    return _check("cbct check", check_scans, dataset, output, label_scheme, overwrite)
 
 
 def train_pairs(
@@ -227,7 +254,11 @@ def serve_label_app(studies: PathLike, *, host: str = "127.0.0.1", port: int = 8
 
 def demo(output: PathLike, *, device: str | None = None, overwrite: bool = False) -> list[Path]:
     """Make three pairs, and edit a phantom's scan, with the shipped weights. Returns the previews."""
+    from teeth_ops.cbct.editing import edit_output, example_output
+
     folder = Path(output)
+    for second_half in (edit_output, example_output):  # A refusal must come before the pairs are written.
+        second_half(folder / "edited", overwrite).check()
     generate_pairs(folder / "pairs", 3, device=device, overwrite=overwrite)
     _run(CBCT, "inference", {"output": folder / "edited", "device": device, "overwrite": overwrite})
     return [folder / "pairs" / "preview.png", folder / "edited" / "preview.png"]

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -31,6 +32,22 @@ bundle.run("training", config_file="configs/train.json", **training)
 print(type(bundle.load(name, bundle_dir="..", device="cpu")).__module__)
 """
 
+# Both bundles in one process, from a folder that is neither's.
+ELSEWHERE = """
+import sys
+sys.modules["teeth_ops"] = None
+from monai import bundle
+zoo, *names = sys.argv[1:]
+pairs = bundle.create_workflow(config_file=f"{zoo}/{names[0]}/configs/inference.json", output_dir="made", format="npz")
+networks = [
+    bundle.load(name, bundle_dir=zoo, workflow_type=kind, device="cpu")
+    for kind in ("inference", "train")
+    for name in names
+]
+print("loaded", *(type(network).__name__ for network in networks if network(*network.example()).isfinite().all()))
+pairs.run()
+"""
+
 
 @pytest.mark.integration
 @pytest.mark.parametrize("name", [PAIRS, CBCT])
@@ -51,6 +68,29 @@ def test_the_zip_works_without_our_package(tmp_path, real_data, pair_set, scan_f
     assert len(list(root.glob("runs/*/preview.png"))) == 1
 
 
+@pytest.mark.integration
+def test_both_exports_load_from_anywhere_for_inference_and_training(tmp_path):
+    for name in (PAIRS, CBCT):
+        teeth_ops.export_bundle(name, tmp_path / "zoo #1")
+    command = [sys.executable, "-c", ELSEWHERE, tmp_path / "zoo #1", PAIRS, CBCT]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "loaded LatentDenoiser WaveletUNet LatentDenoiser WaveletUNet" in done.stdout
+    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["made", "zoo #1"]
+
+
+@pytest.mark.parametrize("part", ["bank", "model"])
+@pytest.mark.parametrize("damage", ["truncated", "zeroed"])
+def test_a_damaged_model_is_not_exported(tmp_path, part, damage):
+    file = shutil.copytree(bundle_root(CBCT) / "models", tmp_path / "model") / f"{part}.pt"
+    whole = file.read_bytes()
+    middle = len(whole) // 2
+    file.write_bytes(whole[:middle] + (b"" if damage == "truncated" else bytes(20_000) + whole[middle + 20_000 :]))
+    with pytest.raises(teeth_ops.InputError, match=f"{part}.pt"):
+        teeth_ops.export_bundle("cbct", tmp_path / "zoo", model=file.parent)
+    assert not (tmp_path / "zoo").exists()
+
+
 @pytest.mark.parametrize(("name", "unused"), [(PAIRS, {"isal"}), (CBCT, set())])
 def test_the_metadata_lists_every_package_that_we_need(name, unused):
     needed = {re.match(r"[\w-]+", line)[0].lower() for line in requires("teeth-ops") if "extra ==" not in line}
@@ -68,6 +108,7 @@ def test_a_trained_model_exports_with_its_own_sizes_and_card_and_no_case_ids(tmp
     assert (
         "1 train" in (root / "docs" / "README.md").read_text() and "bank.pt" in (root / "large_files.yml").read_text()
     )
+    assert "no validation cases" in (root / "docs" / "README.md").read_text()
     assert not any(b"Zebedee" in file.read_bytes() for file in root.rglob("*") if file.is_file())
 
 
@@ -97,9 +138,9 @@ def test_torchscript_matches_on_other_inputs(tmp_path, name, network_id, part):
     torch.manual_seed(0)
     network = read_config(name, "inference", device="cpu").get_parsed_content(network_id)
     inputs = [value[:1] for value in network.example()]
-    torch.testing.assert_close(
-        outputs(torch.jit.load(tmp_path / "model.ts"), inputs), outputs(network, inputs), atol=1e-4, rtol=0
-    )
+    traced = torch.jit.load(tmp_path / "model.ts")
+    torch.testing.assert_close(outputs(traced, inputs), outputs(network, inputs), atol=1e-4, rtol=0)
+    assert "Device = prim::Constant" not in str(traced.inlined_graph)  # It would not follow the network to a GPU.
 
 
 @pytest.mark.integration

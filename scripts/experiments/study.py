@@ -42,9 +42,9 @@ class Study:
     def fit(self, name: str, objective: Objective, source: Source, seed: int, steps: int, **stage: Any) -> None:
         """Train a downstream network, from its last checkpoint if it has one. It ends on the CPU."""
         run = Run(PAIRS, self.work, self.work / name, seed, self.device, resume=True)
-        Stage("training", objective, Muon, steps=self.steps(steps), val_batches=1, **stage).train(
-            run, source, source, 1
-        )
+        training = Stage("training", objective, Muon, steps=self.steps(steps), val_batches=1, **stage)
+        with run.writing({"training": []}):
+            training.train(run, source, source, 1)
         objective.cpu()
 
 

@@ -23,11 +23,14 @@ from teeth_ops.cbct.scan import write_scan
 from teeth_ops.cbct.simulated import field_of_view, simulated_scan
 from teeth_ops.cbct.sites import tooth_shape
 from teeth_ops.errors import InputError
-from teeth_ops.io.case_sets import MAX_CASES, CaseSet
 from teeth_ops.io.dentitions import find_cases, fingerprint
-from teeth_ops.io.files import PathLike, staged, write_json
+from teeth_ops.io.files import PathLike, write_json
+from teeth_ops.io.fingerprints import fingerprint_of
 from teeth_ops.parallel import in_parallel
 from teeth_ops.pictures.sheet import write_picture
+from teeth_ops.runtime.case_sets import PREVIEW, RECORD, CaseSet, case_name, with_progress
+from teeth_ops.runtime.ledger import data_digest
+from teeth_ops.runtime.outputs import MAX_CASES
 
 
 def _patient(pair: Pair, seed: int) -> dict[str, Phantom]:
@@ -41,6 +44,13 @@ def _patient(pair: Pair, seed: int) -> dict[str, Phantom]:
         "pre": Phantom({fdi: crowns[fdi] for fdi in pre.numbers}, seed, motions),
         "post": Phantom({fdi: crowns[fdi] for fdi in post.numbers}, seed),
     }
+
+
+def _old_case_files(record: dict[str, Any]) -> list[str]:
+    """The files that version 0.3.0 wrote beside this record."""
+    folders = {"teeth": "", "pre_teeth": "pre/", "post_teeth": "post/"}
+    scans = [f"{folders[key]}{name}.nii.gz" for key in folders if key in record for name in ("image", "labels")]
+    return [*scans, PREVIEW] if scans else []
 
 
 @dataclass
@@ -73,34 +83,45 @@ class ScanGeneration:
             "spacing": self.spacing,
             "steps": self.editor.steps,
         }
-        job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
-        count, overwrite = options.whole(self.count, "n", 1, MAX_CASES), options.flag(self.overwrite, "overwrite")
-        cases = CaseSet(
-            str(self.output_dir),
-            count,
-            "case.json",
-            job,
-            overwrite,
-            [path for case in self.cases for path in case.paths],
-        )
-        cases.progress(in_parallel(partial(self._write, cases, job), cases.todo, self.editor.device.type))
-        if cases.first:
-            with staged(cases.preview) as draft:
-                shutil.copy(cases.path(0) / "preview.png", draft)
-        return [cases.path(number) for number in range(count)]
+        sources = [path for case in self.cases for path in case.paths]
+        with CaseSet(
+            self.output_dir,
+            "cbct generate",
+            options.whole(self.count, "n", 1, MAX_CASES),
+            provenance=self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request),
+            label_scheme=self.label_scheme,
+            overwrite=self.overwrite,
+            inputs=[*sources, self.editor.folder.path],
+            old_case_files=_old_case_files,
+        ) as cases:
+            numbers = cases.missing()
+            if len(self.cases) > 1:  # A single one is read for the first case.
+                list(in_parallel(self._check_dentition, sorted({number % len(self.cases) for number in numbers})))
+            with_progress(in_parallel(partial(self._write, cases), numbers, self.editor.device.type), len(numbers))
+            if cases.last_to_finish():
+                with cases.writing(PREVIEW) as draft:
+                    shutil.copyfile(cases.path(case_name(0)) / PREVIEW, draft / PREVIEW)
+        return cases.case_folders()
 
-    def _write(self, cases: CaseSet, job: dict[str, Any], number: int) -> None:
-        edits = self._make(number)
-        with cases.writing(number) as draft:
+    def _check_dentition(self, index: int) -> None:
+        self.cases[index].read(self.label_scheme)
+
+    def _write(self, cases: CaseSet, number: int) -> None:
+        own_teeth = fingerprint_of(self.cases[number % len(self.cases)].paths) if self.cases else None
+        entropy = [self.seed, number]
+        if self.absent or own_teeth:  # Otherwise two sets of one seed would hold the same patients.
+            entropy.append(int(data_digest([sorted(self.absent), own_teeth]), 16))
+        edits = self._make(number, np.random.default_rng(entropy))
+        record = {"number": number, "patient": own_teeth or data_digest(["cbct", *entropy]), "label_scheme": "fdi"}
+        with cases.writing_case(number) as draft:
             for state, edit in edits.items():
                 write_scan(draft / state / "image.nii.gz", draft / state / "labels.nii.gz", edit.scan)
             scans = {state or "scan": edit.scan for state, edit in edits.items()}
-            write_picture(draft / "preview.png", results.preview(scans, list(edits.values())[-1]))
+            write_picture(draft / PREVIEW, results.preview(scans, list(edits.values())[-1]))
             teeth = {f"{state}_teeth".lstrip("_"): sorted(edit.added) for state, edit in edits.items()}
-            write_json(draft / "case.json", job | {"number": number, "label_scheme": "fdi"} | teeth)
+            write_json(draft / RECORD, cases.provenance | record | teeth)
 
-    def _make(self, number: int) -> dict[str, Edit]:
-        rng = np.random.default_rng([self.seed, number])
+    def _make(self, number: int, rng: np.random.Generator) -> dict[str, Edit]:
         seed, bank, grid = int(rng.integers(2**31)), self.editor.bank, field_of_view(self.spacing)
         if self.cases:
             phantoms = _patient(self.cases[number % len(self.cases)].read(self.label_scheme), seed)

@@ -11,7 +11,6 @@ from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import Phantom
 from teeth_ops.cbct.phantom.scanner import HOUNSFIELD
 from teeth_ops.cbct.scan import Scan, write_scan
-from teeth_ops.io.files import claim
 from teeth_ops.io.label_schemes import SCHEMES
 from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import CBCT, model_path
@@ -33,10 +32,9 @@ def simulated_scan(phantom: Phantom, teeth: Collection[int], grid: Grid, rng: np
     return Scan(Volume(HOUNSFIELD.unscaled(image).round().astype(np.int16), grid), drawing.labels, SCHEMES["fdi"])
 
 
-def write_example(folder: Path, overwrite: bool) -> tuple[Path, Path]:
+def write_example(folder: Path) -> tuple[Path, Path]:
     """The image and labels of a phantom that no network has trained on. It lacks 36 and the third molars."""
     image, labels = folder / "image.nii.gz", folder / "labels.nii.gz"
-    claim([image, labels], overwrite)
     bank = ModelFolder(model_path(None, CBCT), CBCT).load("bank", DentitionBank)
     phantom = Phantom(bank.crowns(bank.held_out_numbers[2]), seed=4)
     teeth = [fdi for fdi in SLOTS if fdi != 36 and position(fdi) < 8]

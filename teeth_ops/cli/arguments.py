@@ -22,7 +22,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print JSON"},
     "--labels": {"metavar": "LABELS", "required": True, "help": "the scan's label map, with one label a tooth"},
     "--add": TEETH | {"help": "FDI numbers, such as 36"},
-    "--remove": TEETH | {"help": "FDI numbers, such as 16,26"},
+    "--remove": TEETH | {"help": "FDI numbers, such as 16,26; also milk teeth (55) and supernumeraries (19)"},
     "--mask": {"metavar": "PATH", "help": "the shape of the tooth to add"},
     "--dentition": {"metavar": "PATH", "help": "the crowns to use"},
     "--adapt": {"action": "store_true", "help": "first fine-tune on this scan's teeth, for a few minutes"},

@@ -14,7 +14,9 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from teeth_ops.io.files import staged_together, write_json
+from teeth_ops.io.files import PathLike, write_json
+from teeth_ops.runtime.outputs import Output, Unlisted
+from teeth_ops.runtime.unlisted import old_files, old_record
 
 REPORT_FORMAT = 1
 FILES = ("report.html", "figures.csv", "figures.json")
@@ -70,6 +72,17 @@ def _embedded(image: Image.Image) -> str:
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
+def report_output(folder: PathLike, overwrite: bool, inputs: Iterable[PathLike | None], kind: str) -> Output:
+    """The `Output` of the job `kind`, "pairs evaluate" or "cbct evaluate"."""
+
+    def old_report(folder: Path) -> list[Unlisted]:
+        request = old_record(folder / "figures.json").get("request")
+        of_this_kind = request and ("teeth" in request) == (kind == "cbct evaluate")
+        return old_files(folder, FILES) if of_this_kind else []
+
+    return Output(folder, kind, FILES, overwrite=overwrite, inputs=inputs, unlisted=old_report)
+
+
 @dataclass
 class Report:
     """`data` says what the figures were measured on. `record` is the job's provenance."""
@@ -80,22 +93,21 @@ class Report:
     parts: list[Table | Picture] = field(default_factory=list)
 
     def write(self, folder: Path) -> Path:
-        """Write `FILES`, and return the page."""
+        """Write `FILES` in an existing `folder`, and return the page."""
         tables = [part for part in self.parts if isinstance(part, Table)]
         pages = jinja2.Environment(autoescape=True)
         pages.filters |= {"shown": shown, "embedded": _embedded}
         template = pages.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
         figures: dict[str, Any] = {table.title: {"method": table.method, "rows": {}} for table in tables}
-        with staged_together(folder, FILES) as draft:
-            (draft / "report.html").write_text(template.render(report=self), "utf-8")
-            with (draft / "figures.csv").open("w", newline="", encoding="utf-8-sig") as stream:
-                sheet = csv.writer(stream)
-                sheet.writerow(["table", "row", "figure", "value", "sd"])
-                for table in tables:
-                    for name, row in table.rows.items():
-                        cells = {column: _numbers(cell) for column, cell in row.items()}
-                        sheet.writerows([table.title, name, key, *[*cell, None][:2]] for key, cell in cells.items())
-                        plain = {key: cell if len(cell) > 1 else cell[0] for key, cell in cells.items()}
-                        figures[table.title]["rows"][name] = plain
-            write_json(draft / "figures.json", self.record | {"data": self.data, "tables": figures})
+        (folder / "report.html").write_text(template.render(report=self), "utf-8")
+        with (folder / "figures.csv").open("w", newline="", encoding="utf-8-sig") as stream:
+            sheet = csv.writer(stream)
+            sheet.writerow(["table", "row", "figure", "value", "sd"])
+            for table in tables:
+                for name, row in table.rows.items():
+                    cells = {column: _numbers(cell) for column, cell in row.items()}
+                    sheet.writerows([table.title, name, key, *[*cell, None][:2]] for key, cell in cells.items())
+                    plain = {key: cell if len(cell) > 1 else cell[0] for key, cell in cells.items()}
+                    figures[table.title]["rows"][name] = plain
+        write_json(folder / "figures.json", self.record | {"data": self.data, "tables": figures})
         return folder / "report.html"

@@ -1,12 +1,11 @@
-"""Writing that never leaves half a file, and never replaces earlier work unasked."""
+"""Reading and writing single files. A write never leaves half a file."""
 
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from teeth_ops.errors import InputError
@@ -23,42 +22,14 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A hidden path to write a file or a folder at. It takes the place of `path` once the block has succeeded."""
+    """A hidden path to write a file at. It takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft, old = (path.with_name(f".{state}-{path.name}") for state in ("draft", "old"))
-    remove(draft)
+    draft = path.with_name(f".draft-{path.name}")
     try:
         yield draft
-        if path.is_dir():  # A rename cannot replace a folder.
-            remove(old)
-            path.rename(old)
         draft.replace(path)
     finally:
-        remove(draft)
-    remove(old)
-
-
-@contextmanager
-def staged_together(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """A hidden folder to write the files `names` in. They move to `folder` only once all are written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
-        yield Path(draft)
-        remove(folder / names[-1])  # The last file vouches for the others, so it must not outlive them.
-        for name in names:
-            (Path(draft) / name).replace(folder / name)
-
-
-def claim(targets: Iterable[Path], overwrite: bool, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse to write `targets` if that would destroy an input, or an earlier result without `overwrite`."""
-    sources = [Path(source).resolve() for source in inputs if source is not None]
-    for target in targets:
-        if not next(folder for folder in target.absolute().parents if folder.exists()).is_dir():
-            raise InputError(f"{target.parent}: expected a folder to write in, found a file")
-        if target.exists() and any(source.is_relative_to(target.resolve()) for source in sources):
-            raise InputError(f"{target}: this is, or holds, an input of the job; choose another output folder")
-        if target.exists() and not overwrite:
-            raise InputError(f"{target}: an earlier result is in the way; choose another folder or pass --overwrite")
+        draft.unlink(missing_ok=True)
 
 
 def existing(path: PathLike) -> Path:

@@ -13,12 +13,13 @@ from teeth_ops.anatomy.dentition import Pair
 from teeth_ops.anatomy.measures import measure_pair, within_norms
 from teeth_ops.anatomy.seating import seated
 from teeth_ops.errors import InputError
-from teeth_ops.evaluation.held_out import held_out
-from teeth_ops.evaluation.report import FILES, REPORT_FORMAT, Picture, Report, Row, Table, averaged
+from teeth_ops.evaluation.held_out import cases_to_score
+from teeth_ops.evaluation.report import FILES, REPORT_FORMAT, Picture, Report, Row, Table, averaged, report_output
 from teeth_ops.io.dentitions import find_cases
-from teeth_ops.io.files import PathLike, claim
+from teeth_ops.io.files import PathLike
 from teeth_ops.metrics.set_distances import DISTANCES, SHORTLIST, Clouds, neighbour_matrix, tooth_clouds
 from teeth_ops.metrics.sets import SetComparison, ShapeSet
+from teeth_ops.pairs.data import states_of
 from teeth_ops.pairs.generator import PairGenerator
 from teeth_ops.pairs.model import PairModel
 from teeth_ops.pairs.request import Request
@@ -126,8 +127,14 @@ class PairEvaluation:
     def run(self) -> Path:
         """Write the figures, and return the report."""
         count, seed = options.whole(self.count, "n", LEAST_CASES, MOST_CASES), options.whole(self.seed, "seed")
-        folder = Path(str(self.output_dir))
-        claim([folder / name for name in FILES], options.flag(self.overwrite, "overwrite"))
+        inputs = [self.dataset_dir, self.model.folder.path]
+        with report_output(self.output_dir, self.overwrite, inputs, "pairs evaluate") as output:
+            report = self._report(count, seed)
+            with output.writing(*FILES) as draft:
+                page = report.write(draft)
+        return output.folder / page.name
+
+    def _report(self, count: int, seed: int) -> Report:
         read, names, trained_on, data = self._reference(count, seed)
         reference = prepare_cases(names, lambda name: described(read(name)))
         training = prepare_cases(trained_on, lambda name: described(read(name), measured=False))
@@ -167,17 +174,20 @@ class PairEvaluation:
             Picture("Cases", dentition_sheet(shown)),
         ]
         record = self.model.folder.provenance(REPORT_FORMAT, seed, {"n": count, "steps": self.model.steps})
-        return Report("Evaluation of a dental pair generator", data, record, parts).write(folder)
+        return Report("Evaluation of a dental pair generator", data, record, parts)
 
     def _reference(self, count: int, seed: int) -> tuple[Callable[[str], Pair], list[str], list[str], str]:
         """How to read a case, the held-out and the training cases, and what they are."""
         if self.dataset_dir is not None:
             cases = {case.name: case for case in find_cases(str(self.dataset_dir))}
-            names, training = held_out(
-                self.model.folder, {name: case.part for name, case in cases.items()}, LEAST_CASES
-            )
+            names, training = cases_to_score(self.model.folder, list(cases.values()), LEAST_CASES)
             data = f"The reference is {len(names[: 2 * count])} cases of the given data set that the model held out."
-            return lambda name: cases[name].read(self.label_scheme), names[: 2 * count], training, data
+
+            def read(name: str) -> Pair:
+                states = states_of(cases[name].read(self.label_scheme))
+                return Pair(states.get("pre"), states.get("post"))
+
+            return read, names[: 2 * count], training, data
         shipped = PairGenerator(PairModel(device="cpu"))
 
         def draw(name: str) -> Pair:

@@ -10,9 +10,10 @@ import numpy as np
 
 from teeth_ops import options
 from teeth_ops.anatomy.dentition import Dentition
-from teeth_ops.io.case_sets import MAX_CASES, CaseSet
+from teeth_ops.errors import InputError
 from teeth_ops.io.dentitions import find_cases, fingerprint
 from teeth_ops.io.files import PathLike, write_json
+from teeth_ops.io.fingerprints import fingerprint_of
 from teeth_ops.io.pair_formats import FORMATS, write_pair
 from teeth_ops.pairs.generator import Aligned, GeneratedPair, PairGenerator
 from teeth_ops.pairs.model import PairModel, Style
@@ -20,10 +21,26 @@ from teeth_ops.pairs.request import Request
 from teeth_ops.parallel import in_parallel
 from teeth_ops.pictures.dentitions import dentition_sheet
 from teeth_ops.pictures.sheet import write_picture
+from teeth_ops.runtime.case_sets import PREVIEW, RECORD, CaseSet, case_name, with_progress
+from teeth_ops.runtime.ledger import data_digest
+from teeth_ops.runtime.outputs import MAX_CASES
 
 CASE_FORMAT = 1
 PREVIEWED = 3
 CUDA_BATCH = 64
+
+
+def _old_case_files(record: dict[str, Any]) -> list[str]:
+    """The files that version 0.3.0 wrote beside this record."""
+    if "post_to_pre" not in record:
+        return []
+    format = record["request"]["format"]
+    if format == "npz":
+        return ["pair.npz"]
+    if format == "zenodo":
+        jaws = [f"{state}/{jaw}_{state.title()}" for state in ("ori", "final") for jaw in "UL"]
+        return [f"{jaw}.{suffix}" for jaw in jaws for suffix in ("stl", "json")]
+    return [f"{state}/{fdi}.{format}" for state, measures in record["measures"].items() for fdi in measures["teeth"]]
 
 
 @dataclass
@@ -54,62 +71,105 @@ class PairGeneration:
         self.generator = PairGenerator(
             self.model if on_cpu else PairModel(self.model.folder.path, "cpu", self.model.steps)
         )
-        self._style, self._post = lru_cache(64)(self._read_style), lru_cache(1)(self._read_post)
+        self._post = lru_cache(1)(self._read_post)
+        self._read_styles: dict[int, Style] = {}
         inputs = {"style": fingerprint(self.styles), "post": fingerprint(self.posts)}
         request = (
             self.request.as_data()
             | inputs
             | {"format": options.one_of(self.format, "format", FORMATS), "steps": self.model.steps}
         )
-        job = self.model.folder.provenance(CASE_FORMAT, self.seed, request)
-        count, overwrite = options.whole(self.count, "n", 1, MAX_CASES), options.flag(self.overwrite, "overwrite")
+        provenance = self.model.folder.provenance(CASE_FORMAT, self.seed, request)
         sources = [path for case in self.styles + self.posts for path in case.paths]
-        cases = CaseSet(str(self.output_dir), count, "case.json", job, overwrite, sources)
+        with CaseSet(
+            self.output_dir,
+            "pairs generate",
+            options.whole(self.count, "n", 1, MAX_CASES),
+            provenance=provenance,
+            label_scheme=self.label_scheme,
+            overwrite=self.overwrite,
+            inputs=[*sources, self.model.folder.path],
+            old_case_files=_old_case_files,
+        ) as cases:
+            numbers = cases.missing()
+            self._read_inputs(numbers)
+            pairs = with_progress(self._written(cases, numbers), len(numbers))
+            if cases.last_to_finish():
+                self._write_preview(cases, dict(zip(numbers[:PREVIEWED], pairs, strict=False)))
+        return cases.case_folders()
 
-        kept = dict(zip(cases.todo[:PREVIEWED], cases.progress(self._written(cases, job)), strict=False))
-        if cases.first:
-            shown = {number: kept.get(number) or self._make(number) for number in range(min(count, PREVIEWED))}
-            states = {
-                f"{number:04} {state}": getattr(pair, state)
-                for number, pair in shown.items()
-                for state in ("pre", "post")
-            }
-            write_picture(cases.preview, dentition_sheet(states))
-        return [cases.path(number) for number in range(count)]
+    def _read_inputs(self, numbers: list[int]) -> None:
+        """Refuse unusable styles and posts before the first case is written. A single one is read for that case."""
+        if len(self.styles) > 1:
+            indices = sorted({number % len(self.styles) for number in numbers})
+            self._read_styles |= zip(indices, list(in_parallel(self._style, indices)), strict=True)
+        if len(self.posts) > 1:
+            indices = sorted({number % len(self.posts) for number in numbers})
+            list(in_parallel(self._check_post, indices))
 
-    def _written(self, cases: CaseSet, job: dict[str, Any]) -> Iterator[GeneratedPair | None]:
-        """Writes the missing cases on all cores. Only those that the preview shows come back."""
+    def _written(self, cases: CaseSet, missing: list[int]) -> Iterator[GeneratedPair | None]:
+        """Writes the `missing` cases on all cores. Only those that the preview shows come back."""
         drafts: dict[int, Dentition] = {}
 
         def write(number: int) -> GeneratedPair | None:
             pair = self._make(number, drafts.get(number))
-            with cases.writing(number) as folder:
+            with cases.writing_case(number) as folder:
                 write_pair(folder, pair.pre, pair.post, self.format)
-                write_json(folder / "case.json", job | self._record(number, pair))
+                write_json(folder / RECORD, cases.provenance | self._record(number, pair))
             return pair if number < PREVIEWED else None
 
         batch = None if self.posts else self.batch or CUDA_BATCH * (self.model.device.type == "cuda")
-        for start in range(0, len(cases.todo), size := batch or MAX_CASES):
-            numbers = cases.todo[start : start + size]
+        for start in range(0, len(missing), size := batch or MAX_CASES):
+            numbers = missing[start : start + size]
             if batch:
-                drawn = PairGenerator(self.model).draft(self.request, self.seed, numbers)
+                styles = [self._style_of_case(number) for number in numbers]
+                drawn = PairGenerator(self.model).draft(self.request, self.seed, numbers, styles)
                 drafts = dict(zip(numbers, drawn, strict=True))
             yield from in_parallel(write, numbers)
 
-    def _read_style(self, index: int) -> Style:
-        return self.generator.model.style_of(self.styles[index].state("pre", self.label_scheme))
+    def _write_preview(self, cases: CaseSet, at_hand: dict[int, GeneratedPair | None]) -> None:
+        shown = {number: at_hand.get(number) or self._make(number) for number in range(min(cases.count, PREVIEWED))}
+        states = {
+            f"{case_name(number)} {state}": getattr(pair, state)
+            for number, pair in shown.items()
+            for state in ("pre", "post")
+        }
+        with cases.writing(PREVIEW) as draft:
+            write_picture(draft / PREVIEW, dentition_sheet(states))
+
+    def _style(self, index: int) -> Style:
+        if index not in self._read_styles:
+            self._read_styles[index] = self.generator.model.style_of(self.styles[index].state("pre", self.label_scheme))
+        return self._read_styles[index]
+
+    def _style_of_case(self, number: int) -> Style | None:
+        return self._style(number % len(self.styles)) if self.styles else None
 
     def _read_post(self, index: int) -> Aligned:
-        return self.generator.own_post(self.posts[index].state("post", self.label_scheme), self.request)
+        dentition = self.posts[index].state("post", self.label_scheme)
+        try:
+            return self.generator.own_post(dentition, self.request)
+        except InputError as error:
+            raise InputError(f"{self.posts[index].name}: {error}") from None
+
+    def _check_post(self, index: int) -> None:
+        self._post(index)
 
     def _make(self, number: int, draft: Dentition | None = None) -> GeneratedPair:
-        style = self._style(number % len(self.styles)) if self.styles else None
         post = self._post(number % len(self.posts)) if self.posts else None
-        return self.generator.make(self.request, self.seed, number, style, post, draft)
+        return self.generator.make(self.request, self.seed, number, self._style_of_case(number), post, draft)
+
+    def _patient(self, number: int) -> str:
+        """The same for all cases of one person, in any set, so that a split can keep them together."""
+        if self.posts:
+            return fingerprint_of(self.posts[number % len(self.posts)].paths)
+        style = self._style_of_case(number)
+        return data_digest(["pairs", self.seed, number, self.request.as_data(), style and style.fingerprint])
 
     def _record(self, number: int, pair: GeneratedPair) -> dict[str, Any]:
         record = {
             "number": number,
+            "patient": self._patient(number),
             "post_to_pre": {str(fdi): motion.tolist() for fdi, motion in pair.post_to_pre.items()},
             "extracted": list(self.request.extract),
             "measures": pair.measures,

@@ -31,7 +31,7 @@ class Unlisted(NamedTuple):
     """
 
     target: str
-    files: Sequence[str] = ()
+    files: Sequence[str] | None = None
     same_job: bool = False
 
 
@@ -136,6 +136,11 @@ class Output:
                 self._is_last = all(self._done(rank).exists() for rank in range(self._processes))
         return self._is_last
 
+    def check(self) -> None:
+        """Raise the `InputError` that entering would raise, and leave everything as it is."""
+        self.__enter__()
+        self._leave(discard=True)
+
     def __enter__(self) -> Self:
         ancestors = [self.folder.absolute(), *self.folder.absolute().parents]
         self._new_folders = [folder for folder in ancestors if not os.path.lexists(folder)]
@@ -183,7 +188,8 @@ class Output:
         if self._own.ledger.path.exists():
             return
         for found in self._unlisted(self.folder):
-            files = [file for file in found.files or [found.target] if (self.folder / file).is_file()]
+            names = [found.target] if found.files is None else found.files
+            files = [name for name in names if (self.folder / name).is_file()]
             if files:
                 digests = {file: file_digest(self.folder / file) for file in files}
                 self._own.ledger.add(Entry(found.target, digests, self._job if found.same_job else None, adopted=True))
@@ -221,12 +227,17 @@ class Output:
 
     def _prepare_work(self) -> None:
         """Remove the drafts of other jobs, which were killed."""
+        if self._work.parent.is_symlink():
+            raise InputError(f"{self._work.parent}: expected a folder for drafts, found a link")
         self._work.mkdir(parents=True, exist_ok=True)
         for folder in self._work.parent.iterdir():
             if folder != self._work or not self._job:
                 shutil.rmtree(folder, ignore_errors=True)
         self._work.mkdir(exist_ok=True)
         self._done(self._rank).unlink(missing_ok=True)
+        ledger = self._own.ledger.path
+        if ledger.is_symlink() or (ledger.exists() and ledger.stat().st_nlink > 1):  # A backup may share the file.
+            self._own.compact(self._work)
 
     def _set_aside(self, draft: Path, targets: Sequence[str]) -> None:
         for target in targets:

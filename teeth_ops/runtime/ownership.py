@@ -13,9 +13,12 @@ LITTER = ("Thumbs.db", "desktop.ini", "__pycache__", "__MACOSX")
 
 
 def files_in(folder: Path, target: str) -> Iterator[str]:
-    """The files and links at or under `target`, relative to `folder`. No link is followed, and litter is left out."""
+    """The files and links at or under `target`, relative to `folder`. No link is followed, and litter is left out.
+
+    A folder with a suffix counts as one file, since it would be in a file's way.
+    """
     path = folder / target
-    if path.is_dir() and not path.is_symlink():
+    if path.is_dir() and not path.is_symlink() and not path.suffix:
         for name in sorted(os.listdir(path)):
             if not name.startswith(".") and name not in LITTER:
                 yield from files_in(folder, f"{target}/{name}")
@@ -66,8 +69,6 @@ class OwnFiles:
             path = self.folder / parent
             if path.is_symlink() or path.is_file():
                 raise self._refusal(path, "a link" if path.is_symlink() else "a file")
-        if PurePosixPath(target).suffix and (self.folder / target).is_dir():
-            raise self._refusal(self.folder / target, "a folder")
         entries = self.ledger.entries(target)
         own = []
         for file in files_in(self.folder, target):
@@ -75,8 +76,8 @@ class OwnFiles:
             digests = {entry.files[file] for entry in entries if file in entry.files}
             if not digests and strangers_stay:
                 continue
-            if path.is_symlink():
-                raise self._refusal(path, "a link")
+            if path.is_symlink() or path.is_dir():
+                raise self._refusal(path, "a link" if path.is_symlink() else "a folder")
             if not digests:
                 raise self._refusal(path, "a file from elsewhere")
             if not path.is_file() or file_digest(path) not in digests:

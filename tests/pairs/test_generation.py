@@ -9,6 +9,7 @@ import teeth_ops
 from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
 from teeth_ops.io.dentitions import one_case
+from teeth_ops.io.files import visible
 from teeth_ops.io.pair_formats import write_pair
 from teeth_ops.pairs.request import Request
 
@@ -47,12 +48,12 @@ def test_earlier_results_are_kept_resumed_or_replaced(tmp_path):
     assert contents(tmp_path) == finished
 
     (tmp_path / "preview.png").unlink()
-    shutil.move(tmp_path / "0001", tmp_path / ".draft-0001")  # as a killed run leaves it
+    shutil.rmtree(tmp_path / "0001")
     teeth_ops.generate_pairs(tmp_path, 2, format="npz")
     assert contents(tmp_path) == finished
 
     teeth_ops.generate_pairs(tmp_path, 1, seed=5, overwrite=True)
-    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["0000", "preview.png"]
+    assert [entry.name for entry in visible(tmp_path)] == ["0000", "preview.png"]
 
 
 def test_cases_drafted_in_a_batch_are_those_drafted_alone(generator):

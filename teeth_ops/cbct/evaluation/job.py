@@ -15,9 +15,9 @@ from teeth_ops.cbct.evaluation.experiments import Experiments
 from teeth_ops.cbct.evaluation.findings import Findings
 from teeth_ops.cbct.evaluation.subjects import PhantomSubject, Subject
 from teeth_ops.cbct.scan import read_scan
-from teeth_ops.evaluation.held_out import held_out
-from teeth_ops.evaluation.report import FILES, REPORT_FORMAT, Picture, Report, Row, Table, averaged
-from teeth_ops.io.files import PathLike, claim
+from teeth_ops.evaluation.held_out import cases_to_score
+from teeth_ops.evaluation.report import FILES, REPORT_FORMAT, Picture, Report, Row, Table, averaged, report_output
+from teeth_ops.io.files import PathLike
 from teeth_ops.io.scan_sets import ScanFiles, find_scans
 from teeth_ops.metrics.fid import MedicalNetFID, ThreePlaneFID, VolumeFID
 from teeth_ops.parallel import in_parallel
@@ -84,8 +84,15 @@ class ScanEvaluation:
     def run(self) -> Path:
         """Write the figures, and return the report."""
         self.count, self.teeth = options.whole(self.count, "n", 1, 1000), options.whole(self.teeth, "teeth", 1, 32)
-        seed, folder = options.whole(self.seed, "seed"), Path(str(self.output_dir))
-        claim([folder / name for name in FILES], options.flag(self.overwrite, "overwrite"))
+        seed = options.whole(self.seed, "seed")
+        inputs = [self.dataset_dir, self.editor.folder.path, self.fid_2d, self.fid_3d]
+        with report_output(self.output_dir, self.overwrite, inputs, "cbct evaluate") as output:
+            report = self._report(seed)
+            with output.writing(*FILES) as draft:
+                page = report.write(draft)
+        return output.folder / page.name
+
+    def _report(self, seed: int) -> Report:
         cases = self._cases()
         networks = (("three planes", ThreePlaneFID, self.fid_2d), ("MedicalNet", MedicalNetFID, self.fid_3d))
         fids: dict[str, VolumeFID] = {name: kind(str(weights)) for name, kind, weights in networks if weights}
@@ -109,15 +116,13 @@ class ScanEvaluation:
         )
         request = {"n": count, "teeth": self.teeth, "steps": self.editor.steps}
         record = self.editor.folder.provenance(REPORT_FORMAT, seed, request)
-        return Report("Evaluation of a CBCT tooth editor", data + SCALE, record, self._parts(findings, fids)).write(
-            folder
-        )
+        return Report("Evaluation of a CBCT tooth editor", data + SCALE, record, self._parts(findings, fids))
 
     def _cases(self) -> list[ScanFiles]:
         if self.dataset_dir is None:
             return []
-        cases = {case.name: case for case in find_scans(str(self.dataset_dir)) if not case.source}
-        names = held_out(self.editor.folder, {name: case.part for name, case in cases.items()}, 1)[0][: self.count]
+        cases = {case.name: case for case in find_scans(str(self.dataset_dir))}
+        names = cases_to_score(self.editor.folder, list(cases.values()), 1)[0][: self.count]
         prepare_cases(names, lambda name: read_scan(cases[name].image, cases[name].labels, self.label_scheme).frame)
         return [cases[name] for name in names]
 
