@@ -12,6 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from teeth_ops.errors import InputError
+from teeth_ops.io.itk_files import itk_reader
 
 UNEVEN = 0.3  # of a step: a missing slice moves its neighbours by about 0.5, and rounded positions by less
 MAX_FRAMES = 10_000  # A scan has up to about a thousand; a header that claims more is damaged.
@@ -114,8 +115,8 @@ def _decoded(slices: list[Slice]) -> np.ndarray:
     """(frames, rows, columns) rescaled values of the one file that holds these `slices`."""
     first, *others = sorted(slices, key=lambda part: part.frame)
     try:
-        frames = sitk.GetArrayFromImage(sitk.ReadImage(str(first.file), imageIO="GDCMImageIO"))
-        frames = frames.reshape(-1, *first.layout.size[::-1])
+        with itk_reader(first.file, "GDCMImageIO") as reader:
+            frames = sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *first.layout.size[::-1])
     except (RuntimeError, ValueError):
         raise InputError(f"{first.file}: expected a DICOM image, found its pixels damaged or cut short") from None
     if frames.dtype.kind == "f" or any(part.rescale != first.rescale for part in others):

@@ -17,7 +17,7 @@ def scheme_record(labels: Path, scheme: str) -> dict[str, str]:
 def _has_totalsegmentator_ids(segments: Any) -> bool:
     """Whether the segments that 3D Slicer submitted begin with the tissues, and then each tooth in its place."""
     teeth = [f"{quadrant}{position} " for quadrant in range(1, 5) for position in range(1, 9)]
-    named = {(segment["idx"], segment["name"][:3]) for segment in segments}
+    named = {(segment.get("idx"), str(segment.get("name"))[:3]) for segment in segments}
     return named >= set(enumerate(teeth, start=11))
 
 

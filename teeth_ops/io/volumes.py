@@ -21,6 +21,7 @@ from teeth_ops.errors import InputError
 from teeth_ops.io.dicom import is_dicom
 from teeth_ops.io.dicom_exports import find_series
 from teeth_ops.io.files import PathLike, existing, staged
+from teeth_ops.io.itk_files import LPS_TO_RAS, itk_affine, itk_reader
 
 NIFTI = (".nii.gz", ".nii")
 SUFFIXES = (*NIFTI, ".mha", ".mhd", ".seg.nrrd", ".nrrd")
@@ -28,7 +29,6 @@ MAX_VOXELS = 1024**3
 SPACINGS = (0.02, 3.0)  # mm
 NEGLIGIBLE_SHEAR = 0.1  # voxels at the far corner; positions that were rounded to a few decimals give less
 FLAT = 0.5  # the least share of its box that a voxel fills; a gantry tilts by up to 30°, which leaves 0.87
-LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 UNITS = {1: 1000.0, 2: 1.0, 3: 0.001}  # mm in NIfTI's units of length, by their codes
 MILLIMETRES = 2  # the code that is assumed where a header has none of those
 FORM_FIELDS = (
@@ -73,22 +73,6 @@ def _check_shape(path: Path, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(shape[:3])
 
 
-def _itk_header(file: Path) -> sitk.ImageFileReader:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(file))
-    reader.ReadImageInformation()
-    return reader
-
-
-def _itk_affine(header: sitk.ImageFileReader) -> np.ndarray:
-    """From voxel indices to RAS millimetres."""
-    sides = header.GetDimension()
-    affine = np.eye(4)
-    affine[:3, :3] = np.reshape(header.GetDirection(), (sides, sides))[:3, :3] * header.GetSpacing()[:3]
-    affine[:3, 3] = header.GetOrigin()[:3]
-    return LPS_TO_RAS @ affine
-
-
 def _read_nifti(path: Path) -> Volume:
     image = nib.load(path, mmap=False)
     shape = _check_shape(path, image.shape)
@@ -109,7 +93,7 @@ def _read_nifti(path: Path) -> Volume:
     fields["xyzt_units"] = np.array(unit)
     from_itk = np.eye(4)
     with suppress(RuntimeError, np.linalg.LinAlgError):  # ITK reads no NIfTI-2, and no shear without a qform.
-        from_itk = grid.affine @ np.linalg.inv(_itk_affine(_itk_header(path)))
+        from_itk = grid.affine @ np.linalg.inv(itk_affine(path))
     return Volume(values.T, grid, float(stored.slope), float(stored.inter), from_itk, NiftiGeometry(fields, grid))
 
 
@@ -117,7 +101,7 @@ def _read_dicom(path: Path) -> Volume:
     series = find_series(path)
     grid = Grid(LPS_TO_RAS @ series.affine(path), _check_shape(path, series.shape))
     values = series.values()
-    as_itk = _itk_affine(_itk_header(series.files[0]))
+    as_itk = itk_affine(series.files[0])
     if len(series.files) > 1:  # ITK stacks files straight along their normal, however they are tilted.
         as_itk[:3, 2] *= grid.spacing[2] / np.linalg.norm(as_itk[:3, 2])
     return Volume(values, grid, from_itk=grid.affine @ np.linalg.inv(as_itk))
@@ -138,13 +122,12 @@ def _reading(path: Path) -> Iterator[None]:
 
 def read_layers(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:
     """(X, Y, Z, layers) values, their grid and the header, of a file that ITK reads."""
-    with _reading(path):
-        header = _itk_header(path)
+    with _reading(path), itk_reader(path) as header:
         shape = _check_shape(path, header.GetSize())
         image = header.Execute()
     values = sitk.GetArrayFromImage(image).reshape(*shape[::-1], -1).transpose(2, 1, 0, 3)
     fields = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
-    return values, Grid(_itk_affine(header), shape), fields
+    return values, Grid(itk_affine(path), shape), fields
 
 
 def _read_any(path: Path) -> Volume:

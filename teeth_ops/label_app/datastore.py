@@ -56,18 +56,19 @@ class ServedStore(Store):
         if image_id not in self.list_images():
             raise ImageNotFoundException(f"Image {image_id} not found")
         file = self_contained(Path(label_filename))
-        has_names = bool(label_info.get("label_info"))
-        has_results = any(self.get_image_info(case).get("shown_on") == image_id for case in self.list_images())
-        if not (has_names or has_results):
+        results = self.results_shown_on(image_id)
+        if not (label_info.get("label_info") or results):
             self._keep_as_sent(image_id, file, label_tag, label_info)
             return image_id
         source = self.case(image_id)
         submitted = read_submission(source, file, label_info)
         if not submitted.labels.any():
             raise InputError("expected labels to save, found every segment empty")
+        # An edit keeps its source's scheme, which the user may have had to name for it.
+        scheme = next((record["label_scheme"] for record in results.values() if "removed" in record), None)
         stored = None
         with suppress(InputError):  # Labels that cannot be read may well be corrected.
-            stored = source.read() if source.labels else None
+            stored = source.read(scheme) if source.labels else None
         case = owner(self, image_id, submitted, stored)
         if case != image_id:
             stored = self.case(case).read()

@@ -1,7 +1,7 @@
 """A training run's progress, which passes from its process to the server through a file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from ignite.engine import Events
@@ -9,6 +9,7 @@ from monailabel.config import settings
 
 from teeth_ops.io.files import read_json, write_json
 from teeth_ops.label_app.uploads import own_folder
+from teeth_ops.networks import WaveletUNet
 
 if TYPE_CHECKING:
     from teeth_ops.training.engines import ObjectiveTrainer
@@ -34,11 +35,12 @@ def reset_progress() -> None:
 @torch.no_grad()
 def _dice(trainer: "ObjectiveTrainer") -> float:
     """Of the teeth that the network draws into the validation cases, against their labels. With no such case, 0."""
+    network = cast(WaveletUNet, trainer.averaged.network)
     shared = 0
     total = 0
     for batch in trainer.validation_batches:
         condition, presence, zone = (batch[key].to(trainer.state.device) for key in ("condition", "presence", "zone"))
-        drawn = trainer.averaged.network.draw(condition, presence, SAMPLING_STEPS, zone)[1].cpu() > 0
+        drawn = network.draw(condition, presence, SAMPLING_STEPS, zone)[1].cpu() > 0
         true = batch["added"] > 0.5
         shared += int((drawn & true).sum())
         total += int(drawn.sum() + true.sum())

@@ -109,6 +109,11 @@ class Store(LocalDatastore):
         """Those with finished labels that are not synthetic."""
         return {case: self.case(case) for case in self.get_labeled_images() if not self.is_synthetic(case)}
 
+    def results_shown_on(self, case: str) -> dict[str, dict[str, Any]]:
+        """The records of the results whose labels were sent to a client that had this case open, the newest first."""
+        records = {result: self.get_image_info(result) for result in reversed(self.get_labeled_images())}
+        return {result: record for result, record in records.items() if record.get("shown_on") == case}
+
     def keep_labels(self, case: str, labels: Path, tag: str, info: dict[str, Any]) -> None:
         """Store a label file as it is. One that it replaces is kept in the app's folder."""
         if old := self.label_file(case, tag):

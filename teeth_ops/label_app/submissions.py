@@ -44,7 +44,7 @@ def _teeth(values: np.ndarray) -> np.ndarray:
 def _agreement(first: np.ndarray, second: np.ndarray) -> float:
     """The share of two maps' teeth that has the same number in both."""
     either = (first > 0) | (second > 0)
-    return np.count_nonzero(either & (first == second)) / max(np.count_nonzero(either), 1)
+    return float(np.mean(first[either] == second[either])) if either.any() else 0.0
 
 
 def _shows_edit(submitted: np.ndarray, result: np.ndarray, own: np.ndarray, record: dict[str, Any]) -> bool:
@@ -67,10 +67,7 @@ def owner(store: Store, case: str, submitted: Scan, stored: Scan | None) -> str:
     teeth = _teeth(submitted.anatomy(steps))
     own = _teeth(stored.anatomy(steps)) if stored else np.zeros_like(teeth)
     edits = {}
-    for result in reversed(store.get_labeled_images()):  # Of results that fit alike, the last was on screen.
-        record = store.get_image_info(result)
-        if record.get("shown_on") != case:
-            continue
+    for result, record in store.results_shown_on(case).items():
         source = store.case(result)
         labels = read_volume(str(source.labels))
         ids = resample(labels.values, grid_in_itk(labels, submitted.volume), grid, 0, 0)
@@ -83,4 +80,4 @@ def owner(store: Store, case: str, submitted: Scan, stored: Scan | None) -> str:
                 )
         elif _shows_edit(teeth, shown, own, record):
             edits[result] = _agreement(teeth, shown)
-    return max(edits, key=edits.__getitem__, default=case)
+    return max(edits, key=edits.__getitem__, default=case)  # Of those that fit alike, the newest was on screen.

@@ -1,6 +1,8 @@
 """The one 3D series of a practice's export is found, and anything else gets one message."""
 
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -62,6 +64,12 @@ def test_a_series_in_two_folders_and_copies_of_its_files_are_one_scan(tmp_path):
         file.unlink()
     for file in files[5:]:
         (tmp_path / "backup" / file.name).unlink()
+    assert_is_the_scan(tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_folder_name_from_a_windows_archive_does_no_harm(tmp_path):
+    save_series(tmp_path / os.fsdecode("Müller".encode("cp1252")), VALUES, AFFINE)
     assert_is_the_scan(tmp_path)
 
 

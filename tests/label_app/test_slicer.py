@@ -6,6 +6,7 @@ import shutil
 import sys
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,10 +30,12 @@ FIELD = (14, 15, 16, 17)  # These ids are teeth on an arch in every scheme.
 class Slicer:
     """What the plug-in keeps between a user's clicks. `shown` holds what each voxel's segment is called, as a value."""
 
-    def __init__(self, client, folder):
-        self.client = client
+    def __init__(self, plug_in, url, folder):
+        self.client = plug_in.MONAILabelClient(url, str(folder), "user-xyz")
+        self.refusal = plug_in.MONAILabelClientException
+        assert not self.client.auth_enabled()
         self.folder = folder
-        self.info = client.info()
+        self.info = self.client.info()
         self.options = {
             name: {key: value[0] if isinstance(value, list) else value for key, value in task["config"].items()}
             for name, task in (self.info["models"] | self.info["trainers"]).items()
@@ -55,7 +58,8 @@ class Slicer:
         self.load(sample["path"], sample["id"], by_hand=False)
         if original := self.client.datastore()["objects"][self.name]["labels"].get("original"):
             names = original["info"].get("params", {}).get("label_names") or self.info["labels"]
-            self.show(self.client.download_label(self.name, "original"), names)
+            with suppress(self.refusal):  # The plug-in goes on without them.
+                self.show(self.client.download_label(self.name, "original"), names)
         if auto_run:
             self.run(next(name for name, model in self.info["models"].items() if self.segments[0] in model["labels"]))
         return self.name
@@ -101,11 +105,12 @@ def teeth(scan):
 
 @pytest.fixture(scope="module")
 def studies(scan, teeth, field, tmp_path_factory):
-    """A case in each scheme, one with no labels, and two small fields as version 0.3.0 stored them."""
+    """A case in each scheme, one with no labels, a small field, and two more as version 0.3.0 stored them."""
     folder = tmp_path_factory.mktemp("studies")
     for name, scheme in SCHEMES.items():
         case = Scan(scan.volume, teeth, scan.scheme).in_scheme(scheme)
         write_scan(folder / f"{name}.nii.gz", folder / "labels/final" / f"{name}.nii.gz", case, synthetic=False)
+    write_scan(folder / "small.nii.gz", folder / "labels/final/small.nii.gz", field)
     shutil.copy(folder / "fdi.nii.gz", folder / "unlabelled.nii.gz")
     segments = [{"name": LABELS[value].name, "idx": key} for key, value in SCHEMES["totalsegmentator"].values.items()]
     old = {
@@ -132,9 +137,7 @@ def plug_in():
 
 @pytest.fixture
 def slicer(plug_in, web, tmp_path):
-    client = plug_in.MONAILabelClient(str(web.base_url), str(tmp_path), "user-xyz")
-    assert not client.auth_enabled()
-    return Slicer(client, tmp_path)
+    return Slicer(plug_in, str(web.base_url), tmp_path)
 
 
 def stored(studies, case):
@@ -144,10 +147,11 @@ def stored(studies, case):
 def test_next_sample_opens_every_case_with_each_tooth_under_its_name(slicer, teeth, field):
     expected = dict.fromkeys(SCHEMES, teeth) | {"unlabelled": 0 * teeth}
     expected |= dict.fromkeys(("synthetic_old", "synthetic_submitted"), field.labels)
-    for auto_run in (False, True):
-        shown = {slicer.next_sample(auto_run=auto_run): slicer.shown for _ in slicer.client.datastore()["objects"]}
-        for case, labels in expected.items():
-            assert np.array_equal(shown[case], labels), case
+    shown = {slicer.next_sample(): slicer.shown for _ in slicer.client.datastore()["objects"]}
+    for case, labels in expected.items():
+        assert np.array_equal(shown[case], labels), case
+        slicer.next_sample(case, auto_run=True)
+        assert np.array_equal(slicer.shown, labels), case
 
 
 @pytest.mark.parametrize(("model", "fdi"), [("add_teeth", 36), ("remove_teeth", 21)])
@@ -167,14 +171,39 @@ def test_a_result_shows_its_names_and_is_submitted_to_its_own_case(slicer, studi
     assert slicer.client.datastore()["objects"].keys() == cases
 
 
-def test_a_generated_case_is_not_submitted_as_the_open_one(slicer, plug_in, studies):
+def test_a_source_whose_scheme_had_to_be_named_is_safe_too(slicer, studies, field):
+    before = stored(studies, "small")
+    slicer.next_sample("small")
+    with pytest.raises(slicer.refusal, match="could be fdi or"):
+        slicer.run("show_labels")
+    slicer.run("show_labels", label_scheme="fdi")
+    assert np.array_equal(slicer.shown, field.labels)
+    result = slicer.run("remove_teeth", teeth="15", label_scheme="fdi")
+    assert slicer.submit() == result and stored(studies, "small") == before
+
+
+def test_a_segmentation_with_overlaps_is_submitted_by_its_names(slicer, studies, field):
+    slicer.load(studies / "small.nii.gz", "layered")
+    slicer.client.upload_image(slicer.saved(slicer.volume, ".seg.nrrd"), "layered")
+    layers = sitk.GetImageFromArray(np.equal.outer(field.labels.T, FIELD).astype(np.uint8))
+    layers.CopyInformation(slicer.volume)
+    for layer, fdi in enumerate(FIELD):
+        for key, value in {"Name": LABELS[fdi].name, "Layer": layer, "LabelValue": 1}.items():
+            layers.SetMetaData(f"Segment{layer}_{key}", str(value))
+    info = [{"name": LABELS[fdi].name, "idx": place} for place, fdi in enumerate(FIELD, start=1)]
+    slicer.client.save_label("layered", slicer.saved(layers, ".seg.nrrd"), params={"label_info": info})
+    slicer.next_sample("layered")
+    assert np.array_equal(slicer.shown, field.labels)
+
+
+def test_a_generated_case_is_not_submitted_as_the_open_one(slicer, studies):
     before = stored(studies, "fdi")
     slicer.next_sample("fdi")
     result = slicer.run("generate_case")
-    with pytest.raises(plug_in.MONAILabelClientException, match=f"generated case {result}"):
+    with pytest.raises(slicer.refusal, match=f"generated case {result}"):
         slicer.submit()
     slicer.shown[:] = 0
-    with pytest.raises(plug_in.MONAILabelClientException, match="every segment empty"):
+    with pytest.raises(slicer.refusal, match="every segment empty"):
         slicer.submit()
     assert stored(studies, "fdi") == before
 
@@ -194,21 +223,21 @@ def test_a_correction_is_saved_in_the_sources_scheme_and_the_old_labels_are_kept
     assert max(studies.glob(".teeth-ops/replaced/universal/*")).read_bytes() == before[1]
 
 
-def test_a_stored_case_that_was_loaded_by_hand_is_edited_and_stays_safe(slicer, plug_in, studies, teeth):
+def test_a_stored_case_that_was_loaded_by_hand_is_edited_and_stays_safe(slicer, studies, teeth):
     before = stored(studies, "fdi")
     slicer.load(studies / "fdi.nii.gz", "fdi")
     result = slicer.run("remove_teeth", teeth="22")
     assert np.array_equal(slicer.shown, teeth * (teeth != 22))
     assert slicer.submit() == result
     slicer.load(studies / "synthetic_old.nii.gz", "fdi")
-    with pytest.raises(plug_in.MONAILabelClientException, match="another scan stored as fdi"):
+    with pytest.raises(slicer.refusal, match="another scan stored as fdi"):
         slicer.submit()
     assert stored(studies, "fdi") == before
 
 
-def test_a_new_small_field_is_labelled_by_hand_and_edited_with_no_scheme_named(slicer, plug_in, studies, field):
+def test_a_new_small_field_is_labelled_by_hand_and_edited_with_no_scheme_named(slicer, studies, field):
     slicer.load(studies / "synthetic_old.nii.gz", "2: Right side")
-    with pytest.raises(plug_in.MONAILabelClientException, match="submit them"):
+    with pytest.raises(slicer.refusal, match="submit them"):
         slicer.run("remove_teeth", teeth="15")
     slicer.shown = field.labels
     case = slicer.submit()
