@@ -10,6 +10,7 @@ from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.landmarks import contact_points, tip
 from teeth_ops.anatomy.numbering import is_right, is_upper, twin
 
+UPPER_FRONT = (13, 12, 11, 21, 22, 23)
 LOWER_FRONT = (43, 42, 41, 31, 32, 33)
 
 

@@ -12,9 +12,11 @@ import numba
 import numpy as np
 
 from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.completion import completed
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import fit_frame
 from teeth_ops.anatomy.numbering import arch_index, is_upper, position
+from teeth_ops.anatomy.roots import WholeTeeth
 from teeth_ops.anatomy.star import distance_fields, field_distance
 
 MAX_STEP = 0.7  # mm; beyond it the linear model of a contact is poor
@@ -118,10 +120,17 @@ def _mobility(numbers: list[int]) -> np.ndarray:
 
 
 class ContactSolver:
-    """Settles any rigid arrangement of one set of crowns. Building it costs more than a step, so keep it."""
+    """Settles any rigid arrangement of one set of crowns. Building it costs more than a step, so keep it.
 
-    def __init__(self, crowns: Dentition) -> None:
+    Args:
+        crowns: In the arch frame.
+        whole: The same teeth in the same place with their roots, if they have any. Those are then kept apart too.
+    """
+
+    def __init__(self, crowns: Dentition, whole: Dentition | None = None) -> None:
         self.crowns = crowns
+        self.front = Dentition({fdi: completed(crowns[fdi]) for fdi in crowns.numbers if position(fdi) <= 3})
+        self.whole = WholeTeeth(whole) if whole else None
         self.fields = distance_fields([crowns[fdi] for fdi in crowns.numbers])
 
     def settle(
@@ -149,12 +158,14 @@ class ContactSolver:
         )
         poses = np.array([rigid.fit_rigid(crowns[fdi].vertices[::7], dentition[fdi].vertices[::7]) for fdi in numbers])
         mobility = _mobility(numbers)
-        front = crowns.only(fdi for fdi in numbers if position(fdi) <= 3)
+        front = self.front.only(numbers)
         for step in range(steps + 30):
             centres = np.einsum("tij,tj->ti", poses[:, :3, :3], origins) + poses[:, :3, 3]
             frame = fit_frame(numbers, np.einsum("tij,tj->ti", poses[:, :3, :3], crowns.centroids()) + poses[:, :3, 3])
             poses, centres = frame @ poses, rigid.apply(frame, centres)
             contacts = _find_contacts(shapes, poses[:, :3, :3], centres)
+            if self.whole:
+                contacts = np.vstack([contacts, self.whole.contacts(numbers, poses, NEAR)])
             if step >= steps and contacts[:, 2].min(initial=0) > -TOLERANCE:
                 break
             wanted = goals(front.moved(dict(zip(numbers, poses, strict=True)))) if step < steps else []

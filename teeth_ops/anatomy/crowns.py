@@ -27,3 +27,8 @@ def crowns_of(dentition: Dentition) -> Dentition:
                 neck = height.max() - CROWN_HEIGHTS[position(fdi) - 1]
                 teeth[fdi] = tooth.part(height[tooth.faces].mean(1) > neck)
     return replace(dentition, teeth=teeth)
+
+
+def has_roots(dentition: Dentition, crowns: Dentition) -> bool:
+    """Whether `crowns_of` cut anything off `dentition` to give these `crowns`."""
+    return any(crowns[fdi] is not dentition[fdi] for fdi in dentition.numbers)

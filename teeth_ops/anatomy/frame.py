@@ -27,13 +27,18 @@ def reference(numbers: Sequence[int]) -> np.ndarray:
     return REFERENCE[[SLOT_OF[fdi] for fdi in numbers]]
 
 
+def spans_arch(numbers: Sequence[int], curve: float = 2.0) -> bool:
+    """Whether these teeth's places leave a straight line by `curve` mm, as the root of the summed squares."""
+    places = reference(numbers)
+    return len(numbers) >= 3 and bool(np.linalg.svd(places - places.mean(0), compute_uv=False)[1] >= curve)
+
+
 def fit_frame(numbers: Sequence[int], centres: np.ndarray) -> np.ndarray:
     """The rigid motion that takes teeth with these (T, 3) centres into the arch frame."""
-    target = reference(numbers)
-    if len(numbers) < 3 or np.linalg.svd(target - target.mean(0), compute_uv=False)[1] < 2:
+    if not spans_arch(numbers):
         raise InputError(f"expected enough teeth to find the arch, not all in one line; found {listed(numbers)}")
     # Third molars come and go, and stand anywhere: they must not tilt the frame.
-    return rigid.fit_rigid(centres, target, np.where(np.mod(numbers, 10) == 8, 1e-6, 1.0))
+    return rigid.fit_rigid(centres, reference(numbers), np.where(np.mod(numbers, 10) == 8, 1e-6, 1.0))
 
 
 def arch_frame(dentition: Dentition) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from teeth_ops.anatomy.completion import completed
 from teeth_ops.anatomy.dentition import Tooth
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.numbering import occlusal_sign, position
@@ -44,8 +45,9 @@ def distal_axis(tooth: Tooth, fdi: int) -> np.ndarray:
 
 def contact_points(tooth: Tooth, fdi: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The anatomical mesial and distal contact points, and the distal direction."""
-    axis = distal_axis(tooth, fdi)
-    return extreme(tooth, -axis), extreme(tooth, axis), axis
+    crown = completed(tooth)
+    axis = distal_axis(crown, fdi)
+    return extreme(crown, -axis), extreme(crown, axis), axis
 
 
 def crown_width(tooth: Tooth, fdi: int) -> float:

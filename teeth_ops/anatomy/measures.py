@@ -6,7 +6,7 @@ import numpy as np
 
 from teeth_ops.anatomy.bite import bite_of
 from teeth_ops.anatomy.clearance import clearances, max_penetration
-from teeth_ops.anatomy.crowns import crowns_of
+from teeth_ops.anatomy.crowns import crowns_of, has_roots
 from teeth_ops.anatomy.dentition import Dentition, Pair
 from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.landmarks import contact_points, crown_width, tip
@@ -67,9 +67,11 @@ def _rounded(value: float) -> float | None:
 def measure(dentition: Dentition, closed: tuple[int, ...] = ()) -> dict[str, Any]:
     """Every measure as plain data, with None where its teeth are missing.
 
-    Teeth on both sides of a `closed` extraction space count as neighbours.
+    Teeth on both sides of a `closed` extraction space count as neighbours. Penetration is that of the whole teeth, and
+    all else is measured on their crowns.
     """
-    crowns = in_arch_frame(crowns_of(dentition))
+    cut = crowns_of(dentition)
+    crowns = in_arch_frame(cut)
     neighbours = neighbour_pairs(crowns.numbers, closed)
     found = clearances(crowns, also=neighbours)
     gaps = {f"{a}-{b}": max(found[min(a, b), max(a, b)], 0.0) for a, b in neighbours}
@@ -84,7 +86,7 @@ def measure(dentition: Dentition, closed: tuple[int, ...] = ()) -> dict[str, Any
         "curve_of_spee": _spee(crowns),
         "midline_shift": _midline_shift(crowns),
         "max_contact_gap": max(gaps.values(), default=np.nan),
-        "max_penetration": max_penetration(found),
+        "max_penetration": max_penetration(clearances(dentition, reach=0) if has_roots(dentition, cut) else found),
     }
     biting = [a for (a, b), gap in found.items() if is_upper(a) != is_upper(b) and position(a) > 3 and gap < 0.2]
     return {

@@ -1,76 +1,89 @@
 """Reads a dentition or a pair from any of the layouts in docs/data.md."""
 
 import hashlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from teeth_ops import options
 from teeth_ops.anatomy.dentition import Dentition, Pair, Tooth
-from teeth_ops.anatomy.names import number_in
+from teeth_ops.anatomy.mesh_numbering import FDI_ONLY, numbered
 from teeth_ops.anatomy.numbering import NUMBERINGS, listed
-from teeth_ops.anatomy.schemes import fitting_scheme
 from teeth_ops.errors import InputError
 from teeth_ops.io.arrays import read_arrays
-from teeth_ops.io.files import PathLike, existing, visible
-from teeth_ops.io.jaws import labelled_jaws, read_jaw
-from teeth_ops.io.meshes import SUFFIXES, as_tooth, read_mesh
-from teeth_ops.io.splits import part_named
-from teeth_ops.io.vtk_jaws import VTK_SUFFIXES
+from teeth_ops.io.case_names import before_and_after, case_in, is_untreated, time_point_in
+from teeth_ops.io.dentition_sets import Key, Source, sources_by_case
+from teeth_ops.io.files import PathLike, existing
+from teeth_ops.io.jaws import VTK_SUFFIXES, read_jaw
+from teeth_ops.io.parts import most_held_out
+from teeth_ops.io.tooth_files import read_tooth_files
+from teeth_ops.io.vtk_jaws import read_vtk_jaw
 
-# (pre, post) folders of one case
-STATE_FOLDERS = (("pre", "post"), ("ori", "final"), ("before", "after"))
-
-
-def _tooth_files(folder: Path) -> list[Path]:
-    return [file for file in visible(folder) if file.suffix.lower() in SUFFIXES and number_in(file.stem)]
+LAYOUTS = "one STL, PLY or OBJ mesh a tooth (11.stl, 12.stl, ...), labelled jaws or an .npz pair"
 
 
-def _numbered(teeth: Mapping[int, Tooth], scheme: str | None, source: Path) -> Dentition:
-    if scheme is None:
-        scheme = fitting_scheme({number: tooth.centroid for number, tooth in teeth.items()}, str(source))
-    numbering = NUMBERINGS[options.one_of(scheme, "label scheme", tuple(NUMBERINGS))]
-    if unknown := teeth.keys() - numbering.keys():
-        raise InputError(f"{source}: expected {scheme} numbers of permanent teeth, found {listed(unknown)}")
-    return Dentition({numbering[number]: tooth for number, tooth in teeth.items()})
-
-
-def _read_teeth(paths: list[Path], scheme: str | None) -> Dentition:
-    """One dentition from labelled jaws or a folder of teeth."""
+def _joined(jaws: Iterable[tuple[Path, Mapping[int, Tooth]]]) -> dict[int, Tooth]:
     teeth: dict[int, Tooth] = {}
-    jaws = [jaw for path in paths for jaw in labelled_jaws(path)]
-    files = jaws or (_tooth_files(paths[0]) if paths[0].is_dir() else [])
-    for file in files:
-        found = read_jaw(file) if jaws else {number_in(file.stem) or 0: as_tooth(*read_mesh(file), str(file))}
+    for file, found in jaws:
         if twice := found.keys() & teeth.keys():
             raise InputError(f"{file}: expected each tooth once, found a second {listed(twice)}")
         teeth |= found
-    if not teeth:
-        raise InputError(f"{paths[0]}: expected one mesh a tooth (11.stl, 12.stl, ...), labelled jaws or an .npz pair")
-    stated = all(
-        file.suffix.lower() in VTK_SUFFIXES or (scheme is None and "fdi" in file.stem.lower()) for file in files
-    )
-    return _numbered(teeth, "fdi" if stated else scheme, paths[0])
+    return teeth
+
+
+def _read_state(sources: Sequence[Source], scheme: str | None) -> Dentition:
+    """One dentition, from its labelled jaws if it has any, or else from its teeth."""
+    names = [options.one_of(scheme, "label scheme", tuple(NUMBERINGS))] if scheme else list(NUMBERINGS)
+    schemes = {name: NUMBERINGS[name] for name in names}
+    where = str(sources[0].folder)
+    if jaws := [source for source in sources if source.kind == "jaw"]:
+        vtk = [jaw for jaw in jaws if jaw.files[0].suffix.lower() in VTK_SUFFIXES]
+        found = [(jaw.files[0], read_vtk_jaw(jaw.files[0], schemes, jaw.jaw).teeth) for jaw in vtk]
+        if files := [jaw.files[0] for jaw in jaws if jaw not in vtk]:
+            teeth = _joined((file, read_jaw(file)) for file in files)
+            found.append((files[0], numbered(teeth, schemes, " and ".join(map(str, files))).teeth))
+        return Dentition(_joined(found))
+    if not all(source.files for source in sources):
+        raise InputError(f"{where}: expected {LAYOUTS}, found meshes in another format")
+    teeth, are_fdi = read_tooth_files([file for source in sources for file in source.files])
+    return numbered(teeth, FDI_ONLY if are_fdi else schemes, where)
 
 
 @dataclass(frozen=True)
 class Case:
-    """One case of a data set. `part` is its place in the set's own split; `paths` are two for jaws kept apart."""
+    """One case of a data set.
+
+    Args:
+        name: Its id in the set.
+        paths: The folders or files that hold it: several, where its jaws or its states are kept apart.
+        part: Its place in the set's own split.
+        sources: Its files.
+    """
 
     name: str
     paths: tuple[Path, ...]
-    part: str | None = None
+    part: str | None
+    sources: tuple[Source, ...]
 
     def read(self, scheme: str | None = None) -> Pair:
-        """A case with a single state has it as `post`."""
-        path = self.paths[0]
-        if path.suffix.lower() == ".npz":
-            return read_arrays(path)
-        if states := _state_folders(path):
-            return Pair(*(_read_teeth([folder], scheme) if folder.is_dir() else None for folder in states))
-        return Pair(None, _read_teeth(list(self.paths), scheme))
+        """A case with a single state has it as `post`, unless it lies in a folder such as `pre`."""
+        first = self.sources[0]
+        if any(source.kind == "arrays" for source in self.sources):
+            if len(self.sources) > 1:
+                raise InputError(f"{self.paths[0]}: expected an .npz pair or meshes, found both for one case")
+            return read_arrays(first.files[0])
+        time_points = {source.time_point for source in self.sources}
+        if len(time_points) > 1:
+            points = before_and_after(time_points, str(self.paths[0]))
+            states = ([source for source in self.sources if source.time_point == point] for point in points)
+            return Pair(*(_read_state(state, scheme) for state in states))
+        state = _read_state(self.sources, scheme)
+        folders = (folder.name for folder in (first.folder, *first.folder.parents[:2]))
+        in_own_folder = any(time_point_in(name) == first.time_point and not case_in(name) for name in folders)
+        if first.time_point and in_own_folder and is_untreated(first.time_point):
+            return Pair(state, None)
+        return Pair(None, state)
 
     def state(self, preferred: str, scheme: str | None = None) -> Dentition:
         """The "pre" or "post" state, or the only one there is."""
@@ -78,55 +91,52 @@ class Case:
         return getattr(pair, preferred) or pair.pre or pair.post  # type: ignore[return-value]
 
 
-def _state_folders(path: Path) -> tuple[Path, Path] | None:
-    pairs = ((path / pre, path / post) for pre, post in STATE_FOLDERS)
-    return next((pair for pair in pairs if pair[0].is_dir() or pair[1].is_dir()), None)
+def _case(root: Path, key: Key, sources: list[Source]) -> Case:
+    sources = sorted(sources, key=lambda source: source.jaw != "upper")
+    homes = list(dict.fromkeys(source.owners[-1][0] if key else root for source in sources))
+    if not key:
+        name = root.stem
+    elif all(home.is_dir() and home.name == homes[0].name for home in homes):
+        name = homes[0].name
+    else:
+        name = key[-1]
+    paths = sources[0].files if sources[0].kind == "arrays" else homes
+    # A file's labels are beside it, and belong to the case too.
+    labels = [path.with_suffix(".json") for path in paths if key and path.is_file() and sources[0].kind == "jaw"]
+    part = most_held_out(*(source.part for source in sources))
+    return Case(name, (*paths, *filter(Path.exists, labels)), part, tuple(sources))
 
 
-def _is_case(path: Path) -> bool:
-    if not path.is_dir():
-        return path.suffix.lower() == ".npz" or bool(labelled_jaws(path))
-    return bool(_state_folders(path) or labelled_jaws(path) or _tooth_files(path))
-
-
-def _cases_under(folder: Path, part: str | None, depth: int) -> list[Case]:
-    if (folder / "upper").is_dir() and (folder / "lower").is_dir():  # Teeth3DS keeps a case's jaws apart.
-        jaws = [entry for jaw in ("upper", "lower") for entry in visible(folder / jaw) if entry.is_dir()]
-        return [
-            Case(name, tuple(jaw for jaw in jaws if jaw.name == name), part)
-            for name in sorted({jaw.name for jaw in jaws})
-        ]
-    cases = []
-    for entry in visible(folder):
-        if entry.is_dir() and not _is_case(entry):
-            inner = _cases_under(entry, part_named(entry.name) or part, depth - 1) if depth else []
-            # A generated case in the npz format is a folder that holds one file.
-            cases += [Case(entry.name, inner[0].paths, part)] if (entry / "pair.npz").exists() and inner else inner
-        elif _is_case(entry):
-            cases.append(Case(entry.name if entry.is_dir() else entry.stem, (entry,), part))
+def _cases(path: PathLike) -> dict[Key, Case]:
+    root = existing(path)
+    cases = {key: _case(root, key, sources) for key, sources in sources_by_case(root).items()}
+    if not cases:
+        raise InputError(f"{root}: expected {LAYOUTS}, or a folder of such")
     return cases
 
 
 def find_cases(path: PathLike) -> list[Case]:
     """The case at `path`, or all the cases under it."""
-    root = existing(path)
-    single = _is_case(root) and not (root.is_dir() and any(root.glob("*.npz")))
-    cases = [Case(root.stem, (root,))] if single else _cases_under(root, None, 2) if root.is_dir() else []
-    if not cases:
-        raise InputError(
-            f"{root}: expected one mesh a tooth (11.stl, ...), labelled jaws, an .npz pair or a folder of such"
-        )
-    names, counts = np.unique([case.name for case in cases], return_counts=True)
-    if counts.max() > 1:
-        raise InputError(f"{root}: expected each case's name once, found {names[counts.argmax()]} in two places")
-    return cases
+    cases = _cases(path)
+    for key, case in cases.items():
+        if outer := next((cases[key[:depth]] for depth in range(len(key)) if key[:depth] in cases), None):
+            raise InputError(
+                f"{outer.paths[0]}: expected one case or a folder of cases, found a dentition and beside it another "
+                f"in {case.paths[0]}; move one of them"
+            )
+    name, count = Counter(case.name for case in cases.values()).most_common(1)[0]
+    if count > 1:
+        places = " and ".join([str(case.paths[0]) for case in cases.values() if case.name == name][:2])
+        raise InputError(f"{path}: expected each case's name once, found {name} in two places: {places}")
+    return list(cases.values())
 
 
 def one_case(path: PathLike) -> Case:
-    cases = find_cases(path)
-    if len(cases) > 1:
+    """The case that `path` itself is, or the only one under it."""
+    cases = _cases(path)
+    if len(cases) > 1 and () not in cases:
         raise InputError(f"{path}: expected one dentition, found {len(cases)} cases")
-    return cases[0]
+    return next(iter(cases.values()))
 
 
 def read_dentition(path: PathLike, preferred: str = "post", label_scheme: str | None = None) -> Dentition:

@@ -9,6 +9,7 @@ from scipy.spatial import QhullError
 from teeth_ops.anatomy import star
 from teeth_ops.anatomy.dentition import Tooth, area_vectors
 from teeth_ops.errors import InputError
+from teeth_ops.geometry.meshes import facing_outward, welded
 
 SUFFIXES = (".ply", ".stl", ".obj")
 MAX_BYTES = 500_000_000  # a jaw of ten million triangles, as binary STL
@@ -55,21 +56,26 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
         vertices, faces = {".obj": _read_obj, ".ply": _read_ply, ".stl": _read_stl}[path.suffix.lower()](path)
     except (ValueError, RuntimeError, LookupError, MemoryError):
         raise InputError(f"{path}: expected a mesh, found an empty or damaged file") from None
-    if not len(vertices) or faces.max(initial=0) >= len(vertices):
+    if not len(vertices) or faces.max(initial=0) >= len(vertices) or faces.min(initial=0) < 0:
         raise InputError(f"{path}: expected a mesh, found an empty or damaged file")
     if not np.isfinite(vertices).all():
         raise InputError(f"{path}: expected finite coordinates, found NaN or infinity")
     return vertices, faces
 
 
+def size_of(vertices: np.ndarray) -> float:
+    """The diagonal of the box around (V, 3) vertices."""
+    return float(np.linalg.norm([np.ptp(column) for column in vertices.T]))
+
+
 def as_tooth(vertices: np.ndarray, faces: np.ndarray | None, source: str) -> Tooth:
-    """A checked tooth. A point cloud gets a surface, and a mesh that is inside out is turned."""
+    """A checked tooth. A point cloud gets a surface, and triangles that face inward are turned."""
     if not np.isfinite(vertices).all():
         raise InputError(f"{source}: expected finite coordinates, found NaN or infinity")
     if len(vertices) < 8:
         raise InputError(f"{source}: expected a tooth, found only {len(vertices)} vertices")
     vertices = vertices.astype(float)
-    size = np.linalg.norm([np.ptp(column) for column in vertices.T])
+    size = size_of(vertices)
     if not TOOTH_SIZE[0] <= size <= TOOTH_SIZE[1]:
         raise InputError(f"{source}: expected one tooth in millimetres, found something {size:.3g} across")
     if faces is None or not len(faces):
@@ -77,11 +83,12 @@ def as_tooth(vertices: np.ndarray, faces: np.ndarray | None, source: str) -> Too
             return Tooth(vertices, star.wrap(vertices))
         except QhullError:
             raise InputError(f"{source}: expected the points of a tooth, found a flat cloud") from None
-    if faces.ndim != 2 or faces.shape[1] != 3 or faces.min() < 0 or faces.max() >= len(vertices):
+    if faces.shape[1:] != (3,) or faces.dtype.kind not in "iu" or faces.min() < 0 or faces.max() >= len(vertices):
         raise InputError(f"{source}: expected triangles that index its {len(vertices)} vertices")
+    vertices, faces = welded(vertices, faces)
     faces = faces.astype(np.int32, copy=False)
-    outward = np.einsum("ij,ij", area_vectors(vertices, faces), vertices.take(faces[:, 0], axis=0) - vertices.mean(0))
-    return Tooth(vertices, faces if outward >= 0 else faces[:, ::-1].copy())
+    offsets = vertices.take(faces[:, 0], axis=0) - vertices.mean(0)
+    return Tooth(vertices, facing_outward(faces, np.einsum("ij,ij->i", area_vectors(vertices, faces), offsets)))
 
 
 def write_mesh(path: Path, tooth: Tooth) -> None:

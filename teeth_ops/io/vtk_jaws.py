@@ -1,19 +1,27 @@
 """Labelled jaws in VTK's formats, as MeshSegNet and 3D Slicer's dental tools write them."""
 
-import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from teeth_ops.anatomy.numbering import ARCHES, NUMBERINGS
-from teeth_ops.errors import InputError
+from teeth_ops.anatomy.dentition import Dentition
+from teeth_ops.anatomy.mesh_numbering import Schemes, numbered
+from teeth_ops.anatomy.numbering import LOWER_ARCH, NUMBERINGS, UPPER_ARCH
+from teeth_ops.errors import AmbiguousSchemeError, InputError
+from teeth_ops.io.jaws import teeth_of_jaw
 
-VTK_SUFFIXES = (".vtp", ".vtk")
 UNIVERSAL_ARRAYS = ("UniversalID", "Universal_ID", "PredictedID")
+UNIVERSAL_GUM = 33
+#: A `Label` array counts along either jaw from the right: MeshSegNet from the second molar, other tools from the third.
+COUNTS: Mapping[str, Schemes] = {
+    jaw: {f"{jaw} 1-14": dict(enumerate(arch[1:15], start=1)), f"{jaw} 1-16": dict(enumerate(arch, start=1))}
+    for jaw, arch in (("upper", UPPER_ARCH), ("lower", LOWER_ARCH))
+}
 
 
-def read_vtk_jaw(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Vertices, triangles, and FDI labels for each vertex or triangle."""
+def _read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray, str, np.ndarray]:
+    """Vertices, triangles, and the name and values of the array of labels."""
     try:
         from vtkmodules import vtkCommonCore, vtkFiltersCore, vtkIOLegacy, vtkIOXML
         from vtkmodules.util.numpy_support import vtk_to_numpy
@@ -30,23 +38,27 @@ def read_vtk_jaw(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         raise InputError(f"{path}: expected a mesh, found an empty or damaged file")
     vertices = vtk_to_numpy(mesh.GetPoints().GetData()).astype(float)
     faces = vtk_to_numpy(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3).copy()
+    for name in (*UNIVERSAL_ARRAYS, "Label"):
+        if array := mesh.GetPointData().GetArray(name) or mesh.GetCellData().GetArray(name):
+            return vertices, faces, name, vtk_to_numpy(array).astype(float).ravel()
+    raise InputError(f"{path}: expected an array Label, {' or '.join(UNIVERSAL_ARRAYS)}, found none")
 
-    if array := next(filter(None, map(mesh.GetPointData().GetArray, UNIVERSAL_ARRAYS)), None):
-        table = NUMBERINGS["universal"]
-    elif array := mesh.GetCellData().GetArray("Label"):
-        # MeshSegNet counts 1 to 14 from the right second molar in both jaws, so only the name tells the jaw.
-        words = set(re.split(r"[\W_\d]+", path.stem.lower()))
-        jaws = [
-            arch
-            for arch, names in zip(ARCHES, ({"u", "upper", "maxilla"}, {"l", "lower", "mandible"}), strict=True)
-            if words & names
-        ]
-        if len(jaws) != 1:
-            raise InputError(f"{path}: its labels do not say which jaw it is; put upper or lower in the file's name")
-        table = dict(enumerate(jaws[0][1:15], start=1))
-    else:
-        raise InputError(
-            f"{path}: expected a cell array Label or a point array {' or '.join(UNIVERSAL_ARRAYS)}, found none"
-        )
-    ids, index = np.unique(vtk_to_numpy(array).ravel(), return_inverse=True)
-    return vertices, faces, np.array([table.get(key, 0) for key in ids])[index]
+
+def read_vtk_jaw(path: Path, schemes: Schemes, jaw: str | None) -> Dentition:
+    """The teeth in a VTK file.
+
+    Args:
+        path: A `.vtp` or `.vtk` file.
+        schemes: What a `Label` array may hold, besides a count along the arch.
+        jaw: `upper` or `lower`, if the file's name says so. Otherwise the teeth's widths have to show it.
+    """
+    vertices, faces, array, labels = _read_arrays(path)
+    if array in UNIVERSAL_ARRAYS:
+        teeth = teeth_of_jaw(path, vertices, faces, np.where(labels == UNIVERSAL_GUM, 0, labels))
+        return numbered(teeth, {"universal": NUMBERINGS["universal"]}, str(path))
+    counts = COUNTS[jaw] if jaw else {**COUNTS["upper"], **COUNTS["lower"]}
+    try:
+        return numbered(teeth_of_jaw(path, vertices, faces, labels), {**counts, **schemes}, str(path))
+    except AmbiguousSchemeError as error:
+        advice = "store Universal numbers as UniversalID" if jaw else "put upper or lower in the file's name"
+        raise InputError(f"{str(error).rpartition(';')[0]}; {advice}") from None

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.bite import LOWER_FRONT, Bite, contact_offsets, incisal_edges, incisor_relation, little_index
+from teeth_ops.anatomy.bite import (
+    LOWER_FRONT,
+    UPPER_FRONT,
+    Bite,
+    contact_offsets,
+    incisal_edges,
+    incisor_relation,
+    little_index,
+)
 from teeth_ops.anatomy.contact import ContactSolver, Goal
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.numbering import is_right, is_upper, neighbour_pairs, position
@@ -13,7 +21,6 @@ from teeth_ops.anatomy.numbering import is_right, is_upper, neighbour_pairs, pos
 Gaps = dict[tuple[int, int], float]
 Range = tuple[float, float]
 
-UPPER_FRONT = (13, 12, 11, 21, 22, 23)
 # Inside the clinical norms (1-3.5 and 0.5-3.5 mm), by the solver's error.
 ALIGNED_OVERJET = (1.4, 3.2)
 ALIGNED_OVERBITE = (0.8, 3.1)

@@ -1,5 +1,7 @@
 """Makes one finished pair: both stages, the clean-up, and the checks that it has to pass."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
@@ -11,13 +13,14 @@ from torch import Tensor
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.bite import Bite
 from teeth_ops.anatomy.contact import ContactSolver
-from teeth_ops.anatomy.crowns import crowns_of
+from teeth_ops.anatomy.crowns import crowns_of, has_roots
 from teeth_ops.anatomy.dentition import Dentition, tooth_motions
 from teeth_ops.anatomy.frame import arch_frame, in_arch_frame
 from teeth_ops.anatomy.measures import measure, within_norms
 from teeth_ops.anatomy.numbering import listed, position
 from teeth_ops.anatomy.seating import seated
 from teeth_ops.anatomy.spaces import close_spaces
+from teeth_ops.anatomy.treatment import untreated_signs
 from teeth_ops.errors import InputError
 from teeth_ops.pairs import limits
 from teeth_ops.pairs.finishing import crossed, finish_post, finish_pre
@@ -60,6 +63,23 @@ class GeneratedPair:
         return tooth_motions(self.post, self.pre)
 
 
+def _stream(request: Request, style: Style | None) -> tuple[int, ...]:
+    """What sets this request's random numbers apart from every other's under one seed.
+
+    Otherwise two sets would hold the same patients, and one that trains would give away the other's targets.
+    """
+    if request == Request() and style is None:
+        return ()
+    asked = {name: value and [float(number) + 0.0 for number in value] for name, value in request.as_data().items()}
+    digest = hashlib.sha256(json.dumps([asked, style and style.fingerprint]).encode()).digest()
+    return tuple(np.frombuffer(digest, "<u4").tolist())
+
+
+def _generator(seed: int, number: int, stream: tuple[int, ...], first_draft: bool = False) -> np.random.Generator:
+    """The random numbers of one case. Stage I's first attempt has its own, so that it can be drawn in a batch."""
+    return np.random.default_rng(np.random.SeedSequence([seed, number, int(first_draft)], spawn_key=stream))
+
+
 def _clean_up(raw: Dentition, finished: Dentition) -> dict[str, float]:
     """How far the median tooth was moved after the network had placed it."""
     raw = in_arch_frame(raw.only(finished.numbers))
@@ -93,8 +113,13 @@ class PairGenerator:
             raise InputError("extract: closing a space would change the post state that was given; drop one of the two")
         post = seated(dentition).without(request.absent)
         request.check_teeth(post.numbers)
-        crowns = in_arch_frame(crowns_of(post))
-        return Aligned(post, crowns, self.model.points(crowns), ContactSolver(crowns), measure(post), None)
+        if signs := untreated_signs(post):
+            raise InputError(f"post: expected an aligned dentition, found an untreated one ({signs}); use it as style")
+        cut = crowns_of(post)
+        frame = arch_frame(cut)
+        crowns = cut.moved(frame)
+        solver = ContactSolver(crowns, post.moved(frame) if has_roots(post, cut) else None)
+        return Aligned(post, crowns, self.model.points(crowns), solver, measure(post), None)
 
     def _teeth(self, request: Request, rng: np.random.Generator) -> list[int]:
         """Those for Stage I to draw. Missing teeth are drawn too, so that they leave their gaps."""
@@ -110,9 +135,16 @@ class PairGenerator:
         return self.model.aligned_batch([self._teeth(request, rng) for rng in rngs], rngs, exactly)
 
     @one_thread()
-    def draft(self, request: Request, seed: int, numbers: Sequence[int]) -> list[Dentition]:
-        """Stage I's first attempt at each of these cases, in one batch, for `make` to finish."""
-        return self._drafts(request, [np.random.default_rng([seed, number, 1]) for number in numbers])
+    def draft(
+        self, request: Request, seed: int, numbers: Sequence[int], styles: Sequence[Style | None] | None = None
+    ) -> list[Dentition]:
+        """Stage I's first attempt at each of these cases, in one batch, for `make` to finish.
+
+        `styles` holds the style that `make` will be given for each case, if any.
+        """
+        cases = zip(numbers, styles or [None] * len(numbers), strict=True)
+        rngs = [_generator(seed, number, _stream(request, style), first_draft=True) for number, style in cases]
+        return self._drafts(request, rngs)
 
     def _finished(self, request: Request, raw: Dentition) -> Aligned:
         solver = ContactSolver(raw)
@@ -122,10 +154,8 @@ class PairGenerator:
             post = finish_post(solver, close_spaces(crowns, request.extract).without(request.absent), request.extract)
         return Aligned(post, crowns, self.model.points(crowns), solver, measure(post, request.extract), raw)
 
-    def _candidates(
-        self, request: Request, seed: int, number: int, draft: Dentition | None, rng: np.random.Generator
-    ) -> Iterator[Aligned]:
-        yield self._finished(request, draft or self.draft(request, seed, [number])[0])
+    def _candidates(self, request: Request, draft: Dentition, rng: np.random.Generator) -> Iterator[Aligned]:
+        yield self._finished(request, draft)
         while True:
             yield self._finished(request, *self._drafts(request, [rng]))
 
@@ -144,17 +174,21 @@ class PairGenerator:
         post: Aligned | None = None,
         draft: Dentition | None = None,
     ) -> GeneratedPair:
-        """Case `number` of `seed`. It is the same whatever other cases are made."""
-        rng = np.random.default_rng([seed, number])
+        """Case `number` of `seed`, whatever other cases are made. Another request or style gives another patient."""
+        rng = _generator(seed, number, _stream(request, style))
         asked = request.draw(rng)
         target = self._target(asked, style, rng)
-        candidates = repeat(post) if post else self._candidates(request, seed, number, draft, rng)
+        if post:
+            candidates: Iterator[Aligned] = repeat(post)
+        else:
+            candidates = self._candidates(request, draft or self.draft(request, seed, [number], [style])[0], rng)
         for attempt, aligned in enumerate(islice(candidates, ATTEMPTS), start=1):
             chosen = replace(style, bite=target) if style else self.model.draw_style(target, rng)
             raw = aligned.crowns.moved(self.model.motions(*aligned.points, chosen)).without(request.absent)
             start = crossed(raw, limits.crossing(target) * (-1) ** (number + attempt))
             settled = finish_pre(aligned.solver, start, target, steps=6 + 2 * attempt)
-            measures = {"pre": measure(settled), "post": aligned.measures}
+            pre = _in_place(aligned, settled) if post else settled
+            measures = {"pre": measure(pre), "post": aligned.measures}
             deepest = max(measures[state]["max_penetration"] for state in (("pre",) if post else ("pre", "post")))
             # What was not asked for gets three attempts: the norms, and a bite that was drawn or is a style's.
             missed = _misses(measures["pre"], target if attempt <= 3 else asked)
@@ -163,7 +197,6 @@ class PairGenerator:
                 clean_up = {"pre": _clean_up(raw, settled)}
                 if aligned.raw:
                     clean_up["post"] = _clean_up(aligned.raw, aligned.crowns)
-                pre = _in_place(aligned, settled) if post else settled
                 return GeneratedPair(pre, aligned.post, measures, target, clean_up, attempt, raw, aligned.raw)
         reached = ", ".join(f"{name} {value:.1f} mm for {getattr(asked, name):.1f}" for name, value in missed.items())
         raise InputError(

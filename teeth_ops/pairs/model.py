@@ -1,5 +1,6 @@
 """The trained pair model: its two stages, with no clean-up."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,12 +28,16 @@ from teeth_ops.transforms import FarthestPointsd, FitTemplatesd, NormalizeTeethd
 
 @dataclass(frozen=True)
 class Style:
-    """(32, code) style codes, the (32,) teeth that they describe, and the bite that goes with them."""
+    """(32, code) style codes, the (32,) teeth that they describe, and the bite that goes with them.
+
+    `fingerprint` stands for the dentition that the style was taken from, in any pose and on any device.
+    """
 
     codes: Tensor
     mask: Tensor
     bite: Bite
     bite_estimated: bool = False
+    fingerprint: str = ""
 
 
 class PairModel:
@@ -86,7 +91,10 @@ class PairModel:
         """The style of any dentition, in any pose."""
         crowns = in_arch_frame(crowns_of(seated(dentition)))
         points, mask = self.points(crowns)
-        return Style(self.transformer.style_codes(points, mask)[0], mask[0], bite_of(crowns), crowns.bite_estimated)
+        codes = self.transformer.style_codes(points, mask)[0]
+        centres = np.rint(10 * crowns.centroids()).astype("<i4")  # to 0.1 mm, far above a file format's rounding
+        fingerprint = hashlib.sha256(centres.tobytes()).hexdigest()
+        return Style(codes, mask[0], bite_of(crowns), crowns.bite_estimated, fingerprint)
 
     def draw_style(self, bite: Bite, rng: np.random.Generator) -> Style:
         return Style(

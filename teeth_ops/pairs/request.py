@@ -16,16 +16,22 @@ Range = tuple[float, float]
 RangeLike = float | str | Sequence[float] | None
 
 _NUMBER = r"([-+]?\d*\.?\d+)"
-_RANGE = re.compile(rf"{_NUMBER}(?:\s*(?::|\.\.|-|,)\s*{_NUMBER})?")
+_RANGE = re.compile(rf"{_NUMBER}(?:\s*(?::|\.\.|-)\s*{_NUMBER})?")
+_COMMA = re.compile(rf"{_NUMBER}\s*,\s*{_NUMBER}")
 MIN_TEETH_A_JAW = 6
 
 
 def parse_range(value: RangeLike, option: str, allowed: Range) -> Range | None:
-    """(low, high) from `3`, `"2:5"` or `(2, 5)`."""
+    """(low, high) from `3`, `"2:5"`, `"2,5:4,5"` or `(2, 5)`."""
     if value is None:
         return None
     text = ":".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
-    found = _RANGE.fullmatch(text)
+    if two := _COMMA.fullmatch(text):
+        raise InputError(
+            f"{option}: expected a decimal point (3.5) or a range with a colon ({two[1]}:{two[2]}), "
+            f"found {text!r}, whose comma could mean either"
+        )
+    found = _RANGE.fullmatch(text.replace(",", "."))
     if not found:
         raise InputError(f"{option}: expected millimetres such as 3.5, or a range such as 2:5, found {text!r}")
     low, high = float(found[1]), float(found[2] or found[1])

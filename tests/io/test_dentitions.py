@@ -12,7 +12,6 @@ from teeth_ops.anatomy.numbering import ARCHES, NUMBERINGS, occlusal_sign
 from teeth_ops.io.dentitions import find_cases, read_dentition
 from teeth_ops.io.meshes import write_mesh
 from teeth_ops.io.pair_formats import write_pair
-from teeth_ops.io.splits import split_cases
 
 UNIVERSAL = {fdi: number for number, fdi in NUMBERINGS["universal"].items()}
 
@@ -58,12 +57,15 @@ def test_a_folder_of_teeth(tmp_path, pair, name):
 @pytest.mark.integration
 @pytest.mark.parametrize(("vertices", "within"), [(100, 1.0), (96_000, 0.1)])
 def test_coarse_and_dense_teeth_are_measured_and_serve_as_post(tmp_path, pair, vertices, within):
-    for fdi, tooth in pair.pre.teeth.items():
+    teeth = {}
+    for fdi, tooth in pair.post.teeth.items():
         dense = tooth.mesh().subdivide_midpoint(3 if fdi % 10 == 1 else 1)
-        mesh = remeshed(tooth, 200) if vertices == 100 else Tooth(np.array(dense.vertices), np.array(dense.triangles))
-        write_mesh(tmp_path / f"{fdi}.ply", mesh)
-    assert_same_bite(tmp_path, pair, within)
-    (case,) = teeth_ops.generate_pairs(tmp_path / "out", post=tmp_path, overjet=6)
+        teeth[fdi] = (
+            remeshed(tooth, 200) if vertices == 100 else Tooth(np.array(dense.vertices), np.array(dense.triangles))
+        )
+    write_pair(tmp_path, Dentition(teeth).moved(pair.post_to_pre), Dentition(teeth), "ply")
+    assert_same_bite(tmp_path / "pre", pair, within)
+    (case,) = teeth_ops.generate_pairs(tmp_path / "out", post=tmp_path / "post", overjet=6)
     assert json.loads((case / "case.json").read_text())["measures"]["pre"]["overjet"] == pytest.approx(6, abs=0.5)
 
 
@@ -196,14 +198,3 @@ def test_check_lists_every_bad_case_and_shows_the_rest(tmp_path, pair):
     with pytest.raises(InputError, match=r"(?s)2 of 3.*empty\.npz.*text\.npz"):
         teeth_ops.check_pairs(tmp_path / "set", tmp_path)
     assert (tmp_path / "contact_sheet.png").stat().st_size > 5000
-
-
-@pytest.mark.parametrize("separator", [",", ";"])
-def test_a_patient_and_its_copies_stay_on_one_side(tmp_path, separator):
-    cases = [f"c{number}" for number in range(60)]
-    rows = [f"case{separator}patient", *(f"{case}{separator}p{number // 3}" for number, case in enumerate(cases))]
-    (tmp_path / "groups.csv").write_text("\r\n".join(rows), "utf-8-sig")
-    sources = {f"{case}_aug": case for case in cases}
-    parts = split_cases(dict.fromkeys([*cases, *sources]), groups=tmp_path / "groups.csv", sources=sources)
-    patients = [{int(case[1:].removesuffix("_aug")) // 3 for case in names} for names in parts.values()]
-    assert [len(side) for side in patients] == [16, 2, 2] and len(set.union(*patients)) == 20

@@ -83,13 +83,19 @@ def test_a_style_with_other_teeth_passes_on_its_bite_and_rotations(generator):
 
 
 @pytest.mark.parametrize("person", ["person_0", "person_1"])
-def test_real_people_serve_as_style_and_as_post(generator, real_data, person):
+def test_real_people_serve_as_style(generator, real_data, person):
     dentition = read_dentition(real_data / "dentitions" / person)
     style = generator.model.style_of(dentition)
     styled = generator.make(Request(), 0, style=style).measures["pre"]
     assert style.bite_estimated
     assert [styled[name] for name in style.bite._fields] == pytest.approx(style.bite, abs=1)
+
+
+def test_of_the_real_people_only_the_aligned_one_serves_as_post(generator, real_data):
     request = Request.parse(overjet=6)
+    with pytest.raises(InputError, match=r"untreated.*Little's index 6\."):
+        generator.own_post(read_dentition(real_data / "dentitions" / "person_0"), request)
+    dentition = read_dentition(real_data / "dentitions" / "person_1")
     made = generator.make(request, 0, post=generator.own_post(dentition, request))
     assert np.array_equal(made.post[11].vertices, dentition[11].vertices)
     assert measure(made.pre)["overjet"] == pytest.approx(6, abs=0.5) and measure(made.pre)["max_penetration"] < 0.1
