@@ -43,5 +43,7 @@ class Adaptation:
         source = ScanWindows([case], PhantomWindows(network, bank, bank.training_numbers[:8]), self.real_share)
         with TemporaryDirectory(prefix="teeth-ops-") as scratch:
             network.requires_grad_(True)
-            self.stage.train(Run(CBCT, scratch, scratch, seed, str(self.editor.device)), source, source, 1)
+            run = Run(CBCT, scratch, scratch, seed, str(self.editor.device))
+            with run.writing({self.stage.name: []}):
+                self.stage.train(run, source, None, 1)
             network.requires_grad_(False)

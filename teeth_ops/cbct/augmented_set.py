@@ -1,30 +1,41 @@
 """The `cbct augment` job: a data set and edited copies of its training scans, in nnU-Net's layout."""
 
+import itertools
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from tqdm import tqdm
 
 from teeth_ops import options
 from teeth_ops.cbct import results
 from teeth_ops.cbct.augmentation import random_edit
 from teeth_ops.cbct.editor import CbctEditor
+from teeth_ops.cbct.nnunet_layout import case_files, common_scheme, files_of_0_3
 from teeth_ops.cbct.scan import Scan, read_scan, write_scan
 from teeth_ops.errors import InputError
-from teeth_ops.io.case_sets import MAX_CASES, share
-from teeth_ops.io.files import PathLike, claim, read_json, remove, write_json
-from teeth_ops.io.label_schemes import SCHEMES
-from teeth_ops.io.scan_sets import ScanFiles, find_scans, sources_of
-from teeth_ops.io.splits import split_cases
+from teeth_ops.io.case_records import is_generated
+from teeth_ops.io.datalists import volume_stem
+from teeth_ops.io.files import PathLike, read_json, write_json
+from teeth_ops.io.scan_sets import ScanFiles, find_scans
+from teeth_ops.io.set_descriptions import DESCRIPTION, FOLDS_FILE, channel_name
+from teeth_ops.io.splits import Split
 from teeth_ops.parallel import in_parallel
+from teeth_ops.runtime import processes
+from teeth_ops.runtime.outputs import MAX_CASES, Output
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
 class ScanAugmentation:
-    """Writes every scan of `dataset_dir`, and `copies` edited copies of each training scan, in nnU-Net's layout."""
+    """Writes every scan of `dataset_dir`, and `copies` edited copies of each training scan, in nnU-Net's layout.
+
+    Copies that the set has already are kept as they are, and the new ones are numbered after them.
+    """
 
     editor: CbctEditor
     dataset_dir: PathLike | None
@@ -43,89 +54,131 @@ class ScanAugmentation:
             raise InputError("expected a data set to augment")
         if not self.editor.network.guided:
             raise InputError(f"{self.editor.folder.path}: a whole-volume model writes no labels, so it cannot augment")
-        self.folder, self.seed = Path(str(self.output_dir)), options.whole(self.seed, "seed")
-        self.copies, cases = options.whole(self.copies, "n", 1, MAX_CASES), find_scans(str(self.dataset_dir))
-        parts = split_cases(
-            {case.name: case.part for case in cases}, self.split, self.groups, sources_of(cases), hold_out=False
-        )
-        request = {"copies": self.copies, "most": self.most, "steps": self.editor.steps, "split": parts}
-        job = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
-        read_scan(cases[0].image, cases[0].labels, self.label_scheme)  # A set that cannot be read costs no earlier one.
-        lock = FileLock(self.folder / ".lock")  # between torchrun's processes
-        with lock:
-            self._claim(job, cases)
-        self.job = {key: value for key, value in job.items() if key != "request"}
-        numbers = share(range(len(cases)))
-        written = in_parallel(
-            lambda number: self._write(cases[number], number, parts), numbers, self.editor.device.type
-        )
-        list(tqdm(written, "augmenting", len(numbers), unit="scan", delay=2))
-        with lock:
-            if all(self._record(case.name).exists() for case in cases):
-                self._describe(parts)
+        self.seed = options.whole(self.seed, "seed")
+        self.copies = options.whole(self.copies, "n", 1, MAX_CASES)
+        self.most = options.whole(self.most, "most", 1, 32)
+        self.overwrite = options.flag(self.overwrite, "overwrite")
+        self.dataset = Path(str(self.dataset_dir))
+        self.folder = Path(str(self.output_dir))
+        self._plan()
+        with self._output() as self.output:
+            self.scheme = common_scheme(self.cases, self.label_scheme)
+            numbers = processes.share(range(len(self.cases)))
+            written = in_parallel(self._write_case, numbers, self.editor.device.type)
+            list(tqdm(written, "augmenting", len(numbers), unit="scan", delay=2))
+            if self.output.last_to_finish():
+                self._describe()
         return self.folder
 
-    def _record(self, name: str) -> Path:
-        return self.folder / "records" / f"{name}.json"
+    def _plan(self) -> None:
+        """Decide where each case goes, and name its copies."""
+        self.cases = find_scans(self.dataset, ignored=self.folder)
+        self.homes = list(dict.fromkeys(case.labels.parent.parent for case in self.cases))  # where a dataset.json is
+        if self.folder.resolve() in {folder.resolve() for folder in (self.dataset, *self.homes)}:
+            raise InputError(f"{self.folder}: this is, or holds, an input of the job; choose another output folder")
+        self.channel = self._channel()
+        split = Split(self.cases, self.split, self.groups)
+        self.folds = split.folds()
+        self.held_out = set(split.held_out())
+        firsts = {name: split.members[first] for name, first in split.patient.items()}
+        #: A key for each case's patient. Unlike the ids in `groups`, it tells nothing that the cases' names do not.
+        self.patients = {name: first.patient if is_generated(first) else first.name for name, first in firsts.items()}
+        training = {name for fold in self.folds for name in fold["train"]}
+        taken = {case.name.casefold() for case in self.cases}
+        self.new_copies: dict[str, dict[int, str]] = {case.name: {} for case in self.cases}
+        for case in self.cases:
+            if case.name in training and not case.source:
+                names = ((number, f"{case.name}_aug{number:03}") for number in itertools.count())
+                free = ((number, name) for number, name in names if name.casefold() not in taken)
+                self.new_copies[case.name] = dict(itertools.islice(free, self.copies))
 
-    def _claim(self, job: dict[str, Any], cases: list[ScanFiles]) -> None:
-        started, finished = self.folder / "augment.json", self.folder / "dataset.json"
-        if started.exists() and not finished.exists() and read_json(started) == job:
-            return
-        names = ("imagesTr", "labelsTr", "imagesTs", "labelsTs", "records", "dataset.json", "splits_final.json")
-        targets = [self.folder / name for name in names]
-        claim(
-            targets,
-            options.flag(self.overwrite, "overwrite"),
-            [file for case in cases for file in (case.image, case.labels)],
+    def _channel(self) -> str:
+        folders = [self.dataset if self.dataset.is_dir() else self.dataset.parent, *self.homes]
+        names = sorted({name for folder in folders if (name := channel_name(folder))})
+        if len({name.casefold() for name in names}) > 1:
+            raise InputError(f"{self.dataset}: expected one name for the images' channel, found {' and '.join(names)}")
+        return names[0] if names else "CBCT"
+
+    def _files(self, name: str) -> list[str]:
+        return case_files(name, held_out=name in self.held_out)
+
+    def _names(self) -> Iterator[str]:
+        for case in self.cases:
+            yield case.name
+            yield from self.new_copies[case.name].values()
+
+    def _output(self) -> Output:
+        request = {"copies": self.copies, "most": self.most, "steps": self.editor.steps}
+        provenance = self.editor.folder.provenance(results.EDIT_FORMAT, self.seed, request)
+        self.provenance = {key: value for key, value in provenance.items() if key != "request"}
+        targets = [file for name in self._names() for file in self._files(name)]
+        fingerprints = {case.name: case.fingerprint for case in self.cases}
+        return Output(
+            self.folder,
+            "cbct augment",
+            ["augment.json", *targets, FOLDS_FILE, DESCRIPTION],  # Only 0.3.0 wrote the first.
+            overwrite=self.overwrite,
+            inputs=[self.dataset, self.split, self.groups, *(path for case in self.cases for path in case.paths)],
+            job=provenance | {"cases": fingerprints, "targets": targets, "label_scheme": self.label_scheme},
+            unlisted=lambda folder: files_of_0_3(folder, None if self.overwrite else provenance),
         )
-        for target in targets:
-            remove(target)
-        write_json(started, job)
 
-    def _write(self, case: ScanFiles, number: int, parts: dict[str, list[str]]) -> None:
-        part = "Ts" if case.name in parts["test"] else "Tr"
+    def _has(self, name: str) -> bool:
+        return self.output.has(*self._files(name)) and self._record(name)["label_scheme"] == self.scheme.name
 
-        def write(name: str, scan: Scan, record: dict[str, Any], synthetic: bool) -> None:
-            write_scan(
-                self.folder / f"images{part}" / f"{name}_0000.nii.gz",
-                self.folder / f"labels{part}" / f"{name}.nii.gz",
-                scan,
-                synthetic,
-            )
-            write_json(
-                self._record(name), record | {"source": case.name, "label_scheme": scan.scheme.name, "ids": scan.ids()}
-            )
+    def _record(self, name: str) -> dict[str, Any]:
+        return read_json(self.output.path(self._files(name)[-1]))
 
-        if self._record(case.name).exists():
+    def _write(self, name: str, scan: Scan, record: dict[str, Any]) -> None:
+        with self.output.writing(*self._files(name)) as draft:
+            image, labels, record_file = (draft / file for file in self._files(name))
+            write_scan(image, labels, scan, record["synthetic"])
+            write_json(record_file, record | {"label_scheme": scan.scheme.name, "ids": scan.ids()})
+
+    def _write_case(self, number: int) -> None:
+        """A case and its new copies."""
+        case = self.cases[number]
+        missing = {copy: name for copy, name in self.new_copies[case.name].items() if not self._has(name)}
+        if not missing and self._has(case.name):
             return
-        scan = read_scan(case.image, case.labels, self.label_scheme)
+        scan = read_scan(case.image, case.labels, self.label_scheme).in_scheme(self.scheme)
 
         def write_copy(copy: int) -> None:
-            if not self._record(name := f"{case.name}_aug{copy:03}").exists():
+            try:
                 edit = random_edit(self.editor, scan, np.random.default_rng([self.seed, number, copy]), self.most)
-                write(name, edit.scan, self.job | results.record(edit), True)
+            except InputError as error:
+                log.warning("%s is left out: %s", missing[copy], error)
+            else:
+                self._write(missing[copy], edit.scan, self.provenance | results.record(edit) | {"source": case.name})
 
-        if case.name in parts["train"] and len(scan.teeth) > 1:
-            list(in_parallel(write_copy, range(self.copies), self.editor.device.type))
-        write(case.name, scan, {"synthetic": False}, False)
+        list(in_parallel(write_copy, list(missing), self.editor.device.type))
+        self._write(case.name, scan, _own_record(case))
 
-    def _describe(self, parts: dict[str, list[str]]) -> None:
-        records = {file.stem: read_json(file) for file in sorted((self.folder / "records").glob("[!.]*.json"))}
-        schemes = {record["label_scheme"] for record in records.values()}
-        if len(schemes) > 1:
-            raise InputError(f"{self.dataset_dir}: expected one label scheme, found {' and '.join(sorted(schemes))}")
-        members = {
-            part: [name for name, record in records.items() if record["source"] in parts[part]]
-            for part in ("train", "val")
-        }
-        write_json(self.folder / "splits_final.json", [members])
-        scheme, last = SCHEMES[schemes.pop()], max(max(record["ids"]) for record in records.values())
+    def _describe(self) -> None:
+        records = {name: self._record(name) for name in self._names() if self.output.has(*self._files(name))}
+
+        def with_copies(names: list[str]) -> list[str]:
+            return [made for name in names for made in (name, *self.new_copies[name].values()) if made in records]
+
+        last_id = max(max(record["ids"], default=0) for record in records.values())
         description = {
-            "channel_names": {"0": "CBCT"},
-            "labels": {scheme.name_of(key): key for key in range(last + 1)},  # nnU-Net wants no id left out.
-            "numTraining": len(members["train"]) + len(members["val"]),
+            "channel_names": {"0": self.channel},
+            "labels": {self.scheme.name_of(key): key for key in range(last_id + 1)},  # nnU-Net wants no id left out.
+            "numTraining": len(records.keys() - self.held_out),
             "file_ending": ".nii.gz",
+            "label_scheme": self.scheme.name,
             "sources": {name: record["source"] for name, record in records.items() if record["synthetic"]},
+            "patients": {case.name: self.patients[case.name] for case in self.cases},
         }
-        write_json(self.folder / "dataset.json", description | self.job)
+        with self.output.writing(FOLDS_FILE, DESCRIPTION) as draft:
+            write_json(draft / FOLDS_FILE, [fold | {"train": with_copies(fold["train"])} for fold in self.folds])
+            write_json(draft / DESCRIPTION, description | self.provenance)
+
+
+def _own_record(case: ScanFiles) -> dict[str, Any]:
+    """That of a case of the input. An earlier copy keeps the record of its edit."""
+    if not case.source:
+        return {"synthetic": False, "source": case.name}
+    earlier = case.labels.parent.parent / case_files(volume_stem(case.labels), held_out=False)[-1]
+    record = read_json(earlier) if earlier.is_file() else {}
+    return (record if isinstance(record, dict) else {}) | {"synthetic": True, "source": case.source}

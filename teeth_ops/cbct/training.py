@@ -18,10 +18,11 @@ from teeth_ops.cbct.phantom.head import Phantom
 from teeth_ops.cbct.scan import Scan, read_scan
 from teeth_ops.cbct.simulated import field_of_view, simulated_scan
 from teeth_ops.io.files import PathLike
-from teeth_ops.io.scan_sets import find_scans, sources_of
-from teeth_ops.io.splits import split_cases
+from teeth_ops.io.scan_sets import find_scans
+from teeth_ops.io.splits import Member
 from teeth_ops.networks import WaveletUNet
 from teeth_ops.training.cases import prepare_cases
+from teeth_ops.training.data import SplitData
 from teeth_ops.training.objective import Source
 from teeth_ops.training.run import Run
 from teeth_ops.training.stage import Stage
@@ -29,29 +30,15 @@ from teeth_ops.training.stage import Stage
 Prepared = dict[str, Any]
 
 
-class ScanData:
+class ScanData(SplitData):
     """The user's scans in `dataset_dir`, or without one, `default_cases` phantoms with a few teeth missing."""
 
-    def __init__(
-        self,
-        dataset_dir: PathLike | None = None,
-        split: PathLike | None = None,
-        groups: PathLike | None = None,
-        label_scheme: str | None = None,
-        default_cases: int = 20,
-    ) -> None:
-        self.label_scheme = label_scheme
-        self.files = {case.name: case for case in find_scans(str(dataset_dir))} if dataset_dir is not None else {}
-        own = {name: case.part for name, case in self.files.items()}
-        self.split = split_cases(
-            own or dict.fromkeys(map(str, range(default_cases)), "train"),
-            split,
-            groups,
-            sources_of(self.files.values()),
-        )
+    def find(self, dataset_dir: PathLike) -> Sequence[Member]:
+        self.files = {case.name: case for case in find_scans(dataset_dir)}
+        return list(self.files.values())
 
     def read(self, name: str, bank: DentitionBank, spacing: float) -> Scan:
-        if self.files:
+        if self.members:
             return read_scan(self.files[name].image, self.files[name].labels, self.label_scheme)
         rng = np.random.default_rng(int(name))
         lost = rng.uniform(0, 0.4)
@@ -93,28 +80,30 @@ class CbctTraining:
     def run(self) -> Path:
         """Train, and return the model folder."""
         run = self.settings
-        files = run.files(["model", "bank"], [self.stage.name])
-        if run.init:
-            run.init.load_into("model", self.network)
-        self.bank = (run.init or run.shipped).load("bank", DentitionBank)
+        with run.writing({self.stage.name: ["model", "bank"]}, inputs=self.data.inputs):
+            if run.init:
+                run.init.load_into("model", self.network)
+            self.bank = (run.init or run.shipped).load("bank", DentitionBank)
+            uses_cases = bool(self.data.members) or not self.network.guided
+            run.divide(self.data if uses_cases else None)
+            run.model.note(sampling_steps=self.sampling_steps)
+            figures = self._train_on_cases() if uses_cases else self._train_on_phantom_windows()
+            run.model.note(training=figures)
+            run.model.keep("bank", self.bank)
+            run.model.keep("model", self.network)
+        return run.output.path
+
+    def _train_on_phantom_windows(self) -> dict[str, float]:
+        """Each example is drawn anew, so those that validate are none that train."""
+        windows = self._source([])
+        return self.stage.train(self.settings, windows, windows, len(self.data.split["train"]))
+
+    def _train_on_cases(self) -> dict[str, float]:
         # Prepared scans wait on disk: hundreds of them do not fit in a laptop's memory.
         with TemporaryDirectory(prefix="teeth-ops-", ignore_cleanup_errors=True) as cache:
-            needed = self.data.files or not self.network.guided
-            training, validation = (
-                self._prepare(self.data.split[part] if needed else [], Path(cache)) for part in ("train", "val")
-            )
-            run.begin(files, split=self.data.split if needed else None, sampling_steps=self.sampling_steps)
-            figures = self.stage.train(
-                run,
-                self._source(training),
-                self._source(validation or training),
-                len(self.data.split["train"]),
-            )
-        if run.writes:
-            run.output.save("bank", self.bank)
-            run.output.save("model", self.network)
-            run.output.note(training=figures)
-        return run.output.path
+            training, validation = (self._prepare(self.data.split[part], Path(cache)) for part in ("train", "val"))
+            held_out = self._source(validation) if validation else None
+            return self.stage.train(self.settings, self._source(training), held_out, len(training))
 
     def _prepare(self, names: list[str], cache: Path) -> list[Prepared]:
         pipeline = Compose(self.preprocessing)

@@ -1,7 +1,11 @@
 """A model folder: `model.json`, which holds plain data, and one file of tensors for each part."""
 
 import hashlib
+import io
 import pickle
+import zipfile
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,23 +13,50 @@ import torch
 
 from teeth_ops import __version__, options
 from teeth_ops.errors import InputError
-from teeth_ops.io.files import PathLike, read_json, staged, write_json
+from teeth_ops.io.files import PathLike, existing, read_json, staged, write_json
 from teeth_ops.networks.sized import Sized
 
 FORMAT = 1
 Part = TypeVar("Part", bound=Sized)
 
 
+#: How reading a damaged file fails, in `zipfile` and in PyTorch.
+DAMAGE = (
+    pickle.UnpicklingError,
+    zipfile.BadZipFile,
+    zlib.error,
+    RuntimeError,
+    EOFError,
+    OSError,
+    ValueError,
+    LookupError,
+)
+
+
 def load_tensors(path: Path) -> dict[str, Any]:
+    """The content of one of PyTorch's files. They are zip archives, whose checksums PyTorch itself does not check."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
-        raise InputError(f"{path}: expected a file of plain tensors, found a missing, damaged or other one") from None
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except DAMAGE:
+        content = None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected a file of plain tensors, found a missing, damaged or other one")
+    return content
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
-    with staged(path) as draft, draft.open("wb") as stream:
-        torch.save(content, stream)
+    encoded = io.BytesIO()  # PyTorch's own writer would report a full disk as an error of its zip code.
+    torch.save(content, encoded)
+    with staged(path) as draft:
+        draft.write_bytes(encoded.getbuffer())
+
+
+def save_part(path: Path, part: Sized) -> None:
+    save_tensors(path, {key: value.cpu().contiguous() for key, value in part.state_dict().items()})
 
 
 class ModelFolder:
@@ -44,25 +75,27 @@ class ModelFolder:
                 raise InputError(
                     f"{file}: expected {key} {expected}, found {found.get(key) if isinstance(found, dict) else found}"
                 )
+        parts = found.get("parts")
+        if not isinstance(parts, dict) or not all(isinstance(sizes, dict) for sizes in parts.values()):
+            raise InputError(f"{file}: expected the sizes of each network under parts, found {str(parts)[:60]}")
         return found
 
     def has(self, name: str) -> bool:
-        return (self.path / f"{name}.pt").exists() and name in self._so_far()["parts"]
+        return (self.path / f"{name}.pt").exists() and name in self.so_far()["parts"]
 
-    def _so_far(self) -> dict[str, Any]:
+    def so_far(self) -> dict[str, Any]:
+        """The description, or that of a model with no parts yet."""
         if (self.path / "model.json").exists():
             return self.description()
         return {"format": FORMAT, "bundle": self.bundle, "parts": {}}
 
     def note(self, **facts: Any) -> None:
         """Add to `model.json`."""
-        write_json(self.path / "model.json", self._so_far() | {"version": __version__} | facts)
+        write_json(self.path / "model.json", self.so_far() | {"version": __version__} | facts)
 
     def save(self, name: str, part: Sized) -> None:
-        save_tensors(
-            self.path / f"{name}.pt", {key: value.cpu().contiguous() for key, value in part.state_dict().items()}
-        )
-        self.note(parts=self._so_far()["parts"] | {name: part.sizes})
+        save_part(self.path / f"{name}.pt", part)
+        self.note(parts=self.so_far()["parts"] | {name: part.sizes})
 
     def sizes(self, name: str) -> dict[str, Any]:
         parts = self.description()["parts"]
@@ -74,8 +107,9 @@ class ModelFolder:
         stored = self.sizes(name)
         if differing := part.differences(stored):
             raise InputError(f"{self.path}: the configured {name} differs from the stored one: {', '.join(differing)}")
+        tensors = load_tensors(self.path / f"{name}.pt")
         try:
-            part.load_state_dict(load_tensors(self.path / f"{name}.pt"))
+            part.load_state_dict(tensors)
         except RuntimeError as error:
             detail = str(error).splitlines()[1].strip()[:200]
             raise InputError(
@@ -84,12 +118,19 @@ class ModelFolder:
 
     def load(self, name: str, kind: type[Part]) -> Part:
         """Build a part at its stored sizes, ready for inference."""
+        sizes = self.sizes(name)
         try:
-            part = kind(**self.sizes(name))
-        except TypeError as error:
+            part = kind(**sizes)
+        except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{self.path}: model.json does not describe a {kind.__name__} ({error})") from None
         self.load_into(name, part)
         return part.eval().requires_grad_(False)
+
+    def check_whole(self, names: Iterable[str]) -> None:
+        """Raise `InputError` unless each of these parts is there and undamaged."""
+        for name in names:
+            self.sizes(name)
+            load_tensors(self.path / f"{name}.pt")
 
     def sampling_steps(self, asked: int | None) -> int:
         """Those asked for, or else those of the preset that trained this model."""
@@ -98,7 +139,7 @@ class ModelFolder:
     def digest(self) -> str:
         digest = hashlib.sha256()
         for name in sorted(self.description()["parts"]):
-            digest.update((self.path / f"{name}.pt").read_bytes())
+            digest.update(existing(self.path / f"{name}.pt").read_bytes())
         return digest.hexdigest()
 
     def provenance(self, format: int, seed: int, request: dict[str, Any]) -> dict[str, Any]:

@@ -1,99 +1,158 @@
-"""Finds the scans and label maps of a data set."""
+"""Finds the scans and label maps of a data set, and what it says about their parts and patients."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from teeth_ops.errors import InputError
-from teeth_ops.io.files import PathLike, existing, read_json, visible
-from teeth_ops.io.splits import part_named
+from teeth_ops.io.case_ids import CHANNEL, some
+from teeth_ops.io.case_records import recorded_patient
+from teeth_ops.io.datalists import labelled_rows, volume_stem
+from teeth_ops.io.files import PathLike, existing, visible
+from teeth_ops.io.parts import most_held_out, part_named
+from teeth_ops.io.set_descriptions import DESCRIPTION, in_numbered_folds, with_folds, with_listed_parts, with_origins
+from teeth_ops.io.splits import Member
 from teeth_ops.io.volumes import SUFFIXES
 
-# (images, labels) folders in lower case, and the part that they stand for
-FOLDERS = (
-    ("imagestr", "labelstr", None),
-    ("imagests", "labelsts", "test"),
-    ("images", "labels", None),
-    ("image", "label", None),
-)
+STATES = ("pre", "post")  # the folders of one patient's two scans
+DEEPEST = 4  # folders between a set and a case, as in site/test/0001/pre
+#: What may stand beside `images` in a folder's name, other than the name of a part.
+QUALIFIERS = {"": None, "tr": None, "ts": "test", "va": "val"}
+
+
+class ScanFiles(Member):
+    """A case whose `paths` are its image and its label map, and then any files of voxels that those point to."""
+
+    @property
+    def image(self) -> Path:
+        return self.paths[0]
+
+    @property
+    def labels(self) -> Path:
+        return self.paths[1]
 
 
 @dataclass(frozen=True)
-class ScanFiles:
-    name: str
-    image: Path
-    labels: Path
-    part: str | None = None
-    source: str | None = None  # the case that this one was made from
+class _Search:
+    """Walks through a data set's folders, other than `ignored`."""
+
+    ignored: Path | None
+
+    def cases_under(self, folder: Path, part: str | None, depth: int = 0, strays: int = 1) -> list[ScanFiles]:
+        """Folders named for a part are always entered, and `strays` levels of others where there is no case yet."""
+        cases = _in_folder(folder, part)
+        holds_cases = bool(cases)
+        for entry in filter(Path.is_dir, visible(folder) if depth < DEEPEST else []):
+            if entry.resolve() == self.ignored:
+                continue
+            if named := part_named(entry.name):
+                cases += self.cases_under(entry, most_held_out(part, named), depth + 1, max(strays, 1))
+            elif entry.name.lower() in STATES and _is_one_scan(entry):
+                name = f"{folder.name}_{entry.name}" if depth else entry.name
+                cases += [replace(case, name=name) for case in _in_folder(entry, part)]
+            elif strays and not holds_cases:
+                cases += self.cases_under(entry, part, depth + 1, strays - 1)
+        return with_folds(with_listed_parts(with_origins(cases, folder), folder), folder) if cases else []
 
 
-def _stem(file: Path) -> str:
-    return file.name[
-        : -len(next((suffix for suffix in SUFFIXES if file.name.lower().endswith(suffix)), file.suffix)) or None
-    ]
+def _paths(image: Path, labels: Path) -> tuple[Path, ...]:
+    headers = [file for file in (image, labels) if file.suffix.lower() == ".mhd"]
+    voxels = [header.with_suffix(suffix) for header in headers for suffix in (".raw", ".zraw")]
+    return image, labels, *filter(Path.exists, voxels)
+
+
+def _is_one_scan(folder: Path) -> bool:
+    """Whether it holds what `cbct edit` and `cbct generate` write."""
+    return {"image.nii.gz", "labels.nii.gz"} <= {entry.name.lower() for entry in visible(folder)}
 
 
 def _volumes(folder: Path) -> dict[str, Path]:
-    return {_stem(file).removesuffix("_0000"): file for file in visible(folder) if file.name.lower().endswith(SUFFIXES)}
+    files = [file for file in visible(folder) if file.name.lower().endswith(SUFFIXES)]
+    volumes = {volume_stem(file).removesuffix(CHANNEL): file for file in files}
+    if twice := set(files).difference(volumes.values()):
+        raise InputError(f"{folder}: expected each case's name once, found a second volume beside {min(twice).name}")
+    return volumes
+
+
+def _paired(image_folder: Path, label_folder: Path, part: str | None) -> list[ScanFiles]:
+    """The volumes of one name in these folders, and in their subfolders that are named for parts."""
+    images = _volumes(image_folder)
+    labels = _volumes(label_folder)
+    for name in images.keys() - labels.keys():  # The image `x_0000_0000` belongs to the label map `x_0000`.
+        if name.removesuffix(CHANNEL) in labels.keys() - images.keys():
+            labels[name] = labels.pop(name.removesuffix(CHANNEL))
+    alone = [str(file) for name, file in (images | labels).items() if name not in images or name not in labels]
+    if alone and (labels or part != "test"):
+        raise InputError(f"expected an image and a label map of the same name, found alone: {some(alone, 10)}")
+    cases = [ScanFiles(name, _paths(file, labels[name]), part) for name, file in images.items() if name in labels]
+    for entry in visible(image_folder):
+        if (named := part_named(entry.name)) and entry.is_dir() and (label_folder / entry.name).is_dir():
+            cases += _paired(entry, label_folder / entry.name, most_held_out(part, named))
+    return cases
 
 
 def _in_folder(folder: Path, part: str | None) -> list[ScanFiles]:
     entries = {entry.name.lower(): entry for entry in visible(folder)}
-    if "image.nii.gz" in entries and "labels.nii.gz" in entries:  # what `cbct edit` and `cbct generate` write
-        return [ScanFiles(folder.name, entries["image.nii.gz"], entries["labels.nii.gz"], part)]
+    if _is_one_scan(folder):
+        paths = (entries["image.nii.gz"], entries["labels.nii.gz"])
+        return [ScanFiles(folder.name, paths, part, patient=_patient_of(paths[0]))]
     cases = []
-    for image_name, label_name, own_part in FOLDERS:
-        if image_name in entries and label_name in entries:
-            images, labels = _volumes(entries[image_name]), _volumes(entries[label_name])
-            if alone := [
-                str(file) for name, file in (images | labels).items() if name not in images or name not in labels
-            ]:
-                raise InputError(
-                    f"expected an image and a label map of the same name, found alone: {', '.join(alone[:10])}"
-                )
-            cases += [ScanFiles(name, file, labels[name], own_part or part) for name, file in images.items()]
-    return cases
+    for name, images in entries.items():
+        label_names = (re.sub("images?", word, name) for word in ("labels", "label"))
+        labels = next((entries[other] for other in label_names if other != name and other in entries), None)
+        qualifier = re.sub("images?", " ", name).strip(" _-")
+        if labels and images.is_dir() and labels.is_dir() and (qualifier in QUALIFIERS or part_named(qualifier)):
+            cases += _paired(images, labels, most_held_out(part, QUALIFIERS.get(qualifier), part_named(qualifier)))
+    return sorted(cases, key=lambda case: case.part == "test")
 
 
 def _in_datalist(path: Path) -> list[ScanFiles]:
-    content = read_json(path)
-    lists = (
-        {key: rows for key, rows in content.items() if part_named(key) and isinstance(rows, list)}
-        if isinstance(content, dict)
-        else {}
-    )
-    rows = [
-        (key, row)
-        for key in lists
-        for row in lists[key]
-        if isinstance(row, dict) and isinstance(row.get("image"), str) and "label" in row
+    rows = labelled_rows(path)
+    cases = [
+        ScanFiles(name, _paths(row.image, row.labels), row.part, patient=_patient_of(row.image))
+        for name, row in rows
+        if row.labels
     ]
-    return [
-        ScanFiles(_stem(Path(row["image"])), path.parent / row["image"], path.parent / row["label"], part_named(key))
-        for key, row in rows
-    ]
+    for folder in {case.labels.parent.parent for case in cases}:
+        cases = with_origins(cases, folder)
+    cases = in_numbered_folds(cases, [row.fold for _, row in rows])
+    return with_folds(cases, path.parent) if cases and path.name == DESCRIPTION else cases
 
 
-def find_scans(path: PathLike) -> list[ScanFiles]:
+def _patient_of(image: Path) -> str | None:
+    folder = image.parent
+    if folder.name.lower() in STATES and image.name.lower() == "image.nii.gz":
+        return recorded_patient(folder.parent) or str(folder.parent)
+    return recorded_patient(folder)
+
+
+def find_scans(path: PathLike, ignored: PathLike | None = None) -> list[ScanFiles]:
+    """The labelled scans of a data set.
+
+    Args:
+        path: A folder in one of the layouts of docs/data.md, or a MONAI datalist.
+        ignored: A folder inside it that is not to be searched.
+    """
     root = existing(path)
-    if root.is_dir():
-        inner = (
-            case for entry in visible(root) if entry.is_dir() for case in _in_folder(entry, part_named(entry.name))
-        )
-        cases = _in_folder(root, None) or list(inner)
-    else:
-        cases = _in_datalist(root)
+    search = _Search(None if ignored is None else Path(ignored).resolve())
+    cases = search.cases_under(root, None) if root.is_dir() else _in_datalist(root)
+    if not cases and root.name == DESCRIPTION:  # nnU-Net 2 lists no cases in it.
+        cases = search.cases_under(root.parent, None)
     if not cases:
         raise InputError(
             f"{root}: expected imagesTr and labelsTr, images and labels, or a MONAI datalist; found no labelled scan"
         )
-    if len({case.name for case in cases}) < len(cases):
-        raise InputError(f"{root}: expected each case's name once, found one in two places")
-    sources = read_json(root / "dataset.json").get("sources", {}) if (root / "dataset.json").exists() else {}
-    folds = read_json(root / "splits_final.json") if (root / "splits_final.json").exists() else [{}]
-    parts = {name: part for part, names in folds[0].items() for name in names}
-    return [replace(case, part=case.part or parts.get(case.name), source=sources.get(case.name)) for case in cases]
+    by_name: dict[str, ScanFiles] = {}
+    for case in cases:
+        if (first := by_name.setdefault(case.name, case)) is not case:
+            raise InputError(f"{root}: expected each case's name once, found {first.image} and {case.image}")
+    return [replace(case, source=_source_of(case, by_name)) for case in cases]
 
 
-def sources_of(cases: Iterable[ScanFiles]) -> dict[str, str]:
-    return {case.name: case.source for case in cases if case.source}
+def _source_of(case: ScanFiles, names: Container[str]) -> str | None:
+    if case.source:  # In a datalist, names end in the channel.
+        return case.source + CHANNEL if case.source not in names and case.source + CHANNEL in names else case.source
+    # Copies that were moved away from their dataset.json still have the names that `cbct augment` gave them.
+    source = re.sub(rf"_aug\d{{3,}}(?=({CHANNEL})?$)", "", case.name)
+    return source if source != case.name and source in names else None

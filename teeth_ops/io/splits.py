@@ -1,87 +1,243 @@
-"""Which cases train, which validate and which are held out."""
+"""The one place that decides which cases train, which validate and which are held out."""
 
-import csv
 import hashlib
-from collections.abc import Mapping
-from itertools import zip_longest
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+from scipy.cluster.hierarchy import DisjointSet
 
 from teeth_ops.errors import InputError
-from teeth_ops.io.files import PathLike, existing, read_json
+from teeth_ops.io.case_ids import some, spelling_key
+from teeth_ops.io.files import PathLike
+from teeth_ops.io.fingerprints import fingerprint_of
+from teeth_ops.io.groups import read_groups
+from teeth_ops.io.parts import PARTS, most_held_out
+from teeth_ops.io.split_files import Fold, SplitFile, read_split
 
-PARTS = ("train", "val", "test")
-ALIASES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+FOLDS = 5  # nnU-Net's number. For a fold that its file lacks, it splits the cases at random.
+MOST_DRAWN = 100  # patients in a part that is drawn; more would only cost training cases
+FEWEST_TO_DRAW = {"val": 3, "test": 9}  # training patients, below which none can be spared for the part
 
-
-def part_named(name: str) -> str | None:
-    """The part that a folder or key of this name stands for."""
-    part = ALIASES.get(name.lower(), name.lower())
-    return part if part in PARTS else None
-
-
-def _read_split(path: Path) -> dict[str, str]:
-    content = read_json(path)
-    content = content[0] if isinstance(content, list) and content else content  # nnU-Net lists its folds.
-    if not isinstance(content, dict) or not all(
-        part_named(key) and isinstance(ids, list) for key, ids in content.items()
-    ):
-        raise InputError(f'{path}: expected {{"train": [ids], "val": [ids], "test": [ids]}}')
-    return {str(case): str(part_named(key)) for key, ids in content.items() for case in ids}
+log = logging.getLogger(__name__)
 
 
-def _read_groups(path: Path, cases: list[str]) -> dict[str, str]:
-    try:
-        text = existing(path).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: expected UTF-8 text; save it as CSV UTF-8") from None
-    rows = [row for row in csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count)) if len(row) > 1]
-    columns = [[cell.strip() for cell in column] for column in zip_longest(*rows, fillvalue="") if any(column)]
-    ids = max(columns, key=lambda column: len(set(column) & set(cases)), default=[])
-    others = [column for column in columns if column is not ids]
-    patients = others if len(others) == 1 else [column for column in others if "patient" in column[0].lower()]
-    if len(patients) != 1:
-        raise InputError(f"{path}: expected a column of cases, and one other or one that is headed patient")
-    groups = {case: patient for case, patient in zip(ids, patients[0], strict=True) if patient}
-    if unlisted := [case for case in cases if case not in groups]:
-        raise InputError(f"{path}: expected a patient for every case, found none for {', '.join(unlisted[:5])}")
-    return groups
+@dataclass(frozen=True)
+class Member:
+    """A case, with what its data set says about it.
 
-
-def split_cases(
-    own: Mapping[str, str | None],
-    split: PathLike | None = None,
-    groups: PathLike | None = None,
-    sources: Mapping[str, str] | None = None,
-    hold_out: bool = True,
-) -> dict[str, list[str]]:
-    """The case ids of each part.
-
-    `own` maps each case to the part that its data set puts it in, if any; a `split` file replaces that. Cases of one
-    patient (`groups`) or made from one case (`sources`) stay together. A tenth of the patients validate if none are
-    named for it, and with `hold_out` another tenth is held out if the set has no split at all.
+    Args:
+        name: Its id.
+        paths: Its files or folders.
+        part: Where the set's layout puts it, if anywhere.
+        source: The case that it is an edited copy of.
+        patient: A key that it shares with the other cases of its patient, if the set's records tell.
+        folds: Its part in each fold of the set's own cross-validation.
     """
-    sources = sources or {}
-    given = _read_split(Path(split)) if split else {case: part for case, part in own.items() if part}
-    if split and not given.keys() & own.keys():
-        raise InputError(f"{split}: expected ids such as {next(iter(own))}, found none of the data set's")
-    patients = _read_groups(Path(groups), [case for case in own if case not in sources]) if groups else {}
-    patient = {case: patients.get(sources.get(case, case), sources.get(case, case)) for case in own}
-    side: dict[str, str] = {}
-    for case in own:  # A patient who is on two sides goes to the later one, so that nothing leaks into training.
-        side[patient[case]] = max(side.get(patient[case], "train"), given.get(case, "train"), key=PARTS.index)
-    spare = sorted(
-        (name for name in side if side[name] == "train"), key=lambda name: hashlib.sha256(name.encode()).digest()
-    )
-    tenth = min(max(len(spare) // 10, 1), 100)
-    for part in ("val", "test"):
-        if (
-            part not in side.values()
-            and (part == "val" or (hold_out and not given))
-            and len(spare) > (2 if part == "val" else 8)
-        ):
-            side |= dict.fromkeys(spare[:tenth], part)
-            spare = spare[tenth:]
-    parts = {part: [case for case in own if side[patient[case]] == part] for part in PARTS}
-    if not parts["train"]:
-        raise InputError("expected at least one training case, found all of them held out")
-    return parts
+
+    name: str
+    paths: tuple[Path, ...] = ()
+    part: str | None = None
+    source: str | None = None
+    patient: str | None = None
+    folds: tuple[str | None, ...] = ()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.paths)
+
+
+@dataclass(frozen=True)
+class Past:
+    """What the models that a run builds on have done with the cases.
+
+    Args:
+        trained: The cases that they trained on.
+        validated: Those that they validated on.
+        held: The part of those that they kept from training last.
+        complete: False if they may have trained on others too.
+    """
+
+    trained: Collection[str] = ()
+    validated: Collection[str] = ()
+    held: Mapping[str, str] = field(default_factory=dict)
+    complete: bool = True
+
+
+class Split:
+    """Puts each patient of a data set on one side.
+
+    A patient with a claim to two sides goes to the one that is farther from training. Copies only ever train.
+
+    Args:
+        members: The data set's cases.
+        split: A file of ids by part. What the set or the `past` holds out stays so, unless this spells out its id.
+        groups: A table of each case's patient.
+        past: What earlier models did with the cases.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        split: PathLike | None = None,
+        groups: PathLike | None = None,
+        past: Past | None = None,
+    ) -> None:
+        self.members = {member.name: member for member in members}
+        self.past = past or Past()
+        # A copy answers to its source's id, also where the source is not in the set.
+        self.names = list(self.members | {member.source: member for member in members if member.source})
+        self.groups = read_groups(Path(str(groups)), self.names) if groups else {}
+        #: For each case, the first case of its patient.
+        self.patient = self._find_patients()
+        if groups:
+            self._check_groups(groups)
+
+        self.claims = {name: member.part for name, member in self.members.items() if member.part}
+        self.given_folds: list[Fold] = [
+            {member.name: part for member in members if member.folds and (part := member.folds[number])}
+            for number in range(max(len(member.folds) for member in members))
+        ]
+        self.has_own_split = bool(split or self.claims or self.given_folds)
+        self.claims = _merged(self.claims, self.past.held)
+        if split:
+            self._follow(read_split(Path(str(split)), self.names, self.groups))
+
+    def _find_patients(self) -> dict[str, str]:
+        linked = DisjointSet(("case", name) for name in self.names)
+        links: list[tuple[str, Any]] = [(name, ("group", spelling_key(group))) for name, group in self.groups.items()]
+        for name, member in self.members.items():
+            links += [(name, ("case", member.source))] if member.source else []
+            links += [(name, ("record", member.patient))] if member.patient else []
+        for name, other in links:
+            linked.add(other)
+            linked.merge(("case", name), other)
+        first: dict[Any, str] = {}
+        return {name: first.setdefault(linked["case", name], name) for name in self.names}
+
+    def _check_groups(self, path: PathLike) -> None:
+        known = {self.patient[name] for name in self.groups}
+        if unlisted := [name for name in self.members if self.patient[name] not in known]:
+            raise InputError(f"{path}: expected a patient for every case, found none for {some(unlisted)}")
+
+    def _follow(self, file: SplitFile) -> None:
+        """Let a split file have its say."""
+        named = file.folds[0]
+        if len(file.folds) > 1:  # Whoever validates in one fold trains in the others.
+            self.given_folds = file.folds
+            tests = {name: "test" for fold in file.folds for name, part in fold.items() if part == "test"}
+            named = dict.fromkeys(named, "train") | tests
+        elif self.given_folds and set(named.values()) != {"test"}:
+            self.claims = _merged(self.claims, self.given_folds[0])
+            self.given_folds = []
+        self.claims = _merged(self.claims, named) | {name: named[name] for name in file.spelled}
+        if file.exhaustive:
+            originals = [name for name, member in self.members.items() if not member.source]
+            left_out = [name for name in originals if name not in named and self.claims.get(name) != "val"]
+            self.claims |= dict.fromkeys(left_out, "test")
+
+    def _sides(self, claims: Mapping[str, str]) -> dict[str, str]:
+        """The part of each patient."""
+        sides = dict.fromkeys((self.patient[name] for name in self.members), "train")
+        for name, part in claims.items():
+            sides[self.patient[name]] = max(sides[self.patient[name]], part, key=PARTS.index)
+        return sides
+
+    def _shuffled(self, patients: Collection[str]) -> list[str]:
+        """In an order that seems random, and that other patients do not change."""
+        ids = {name: self.groups.get(name) or name for name in patients}
+        return sorted(patients, key=lambda name: hashlib.sha256(ids[name].encode()).digest())
+
+    def _cases(self, patients: Collection[str], copies: bool) -> list[str]:
+        chosen = set(patients)
+        return [
+            name
+            for name, member in self.members.items()
+            if self.patient[name] in chosen and (copies or not member.source)
+        ]
+
+    def for_training(self) -> "Assignment":
+        """The parts of one training run.
+
+        A tenth of the patients validate if none are named for it. If the set has no split at all, as many are held
+        out. A patient that an earlier model has seen serves as neither.
+        """
+        sides = self._sides(_merged(self.claims, *self.given_folds[:1]))
+        trained = {self.patient[name] for name in self.past.trained}
+        validated = {self.patient[name] for name in self.past.validated}
+        seen = {"train": set(), "val": trained, "test": trained | validated}
+
+        def patients(part: str) -> list[str]:
+            return [patient for patient, side in sides.items() if side == part and patient not in seen[part]]
+
+        spare = self._shuffled(set(patients("train")) - seen["test"])
+        tenth = min(max(len(spare) // 10, 1), MOST_DRAWN)
+        drawn_parts = ["val"] if self.has_own_split or not self.past.complete else ["val", "test"]
+        for part in drawn_parts:
+            if not patients(part) and len(spare) >= FEWEST_TO_DRAW[part]:
+                sides |= dict.fromkeys(spare[:tenth], part)
+                spare = spare[tenth:]
+
+        parts = {part: self._cases(patients(part), copies=part == "train") for part in PARTS}
+        _check_some_train(parts["train"])
+        spoiled = self._cases([patient for patient, side in sides.items() if patient in seen[side]], copies=False)
+        if spoiled:
+            log.warning("The starting model has seen these held-out cases, so they are not scored: %s", some(spoiled))
+        return Assignment(parts, {name: sides[self.patient[name]] for name in self.members}, spoiled)
+
+    def held_out(self) -> list[str]:
+        """The test cases, and their copies. They are in none of the `folds`."""
+        sides = self._sides(self.claims)
+        return self._cases([patient for patient, side in sides.items() if side == "test"], copies=True)
+
+    def folds(self) -> list[dict[str, list[str]]]:
+        """At least five folds for nnU-Net: the given ones, or else our own by patient.
+
+        Cases that were named for validation are that of the first fold, and train in none.
+        """
+        sides = self._sides(self.claims)
+        free = self._shuffled([patient for patient, side in sides.items() if side == "train"])
+        named = [patient for patient, side in sides.items() if side == "val"]
+        folds: list[tuple[Collection[str], Collection[str]]] = []  # the patients that train, and that validate
+        for given in self.given_folds:
+            listed = {self.patient[name] for name in given}.intersection(free)
+            validating = {self.patient[name] for name, part in given.items() if part != "train"} & listed
+            folds.append((listed - validating, validating if folds else validating.union(named)))
+        if not folds:
+            folds = [(free, named)] if named or len(free) < 2 else []
+            count = min(FOLDS - len(folds), len(free)) if len(free) > 1 else 0
+            folds += [(set(free) - set(free[start::count]), free[start::count]) for start in range(count)]
+        cases = [{"train": self._cases(train, True), "val": self._cases(val, False)} for train, val in folds]
+        for fold in cases:
+            _check_some_train(fold["train"])
+        return [cases[number % len(cases)] for number in range(max(len(cases), FOLDS))]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What one training run does with each case.
+
+    Args:
+        parts: The cases that train, that validate, and that may be scored.
+        sides: The part of every case's patient, also for the cases that are in none of `parts`.
+        spoiled: The cases that are held out, but whose patient an earlier model has seen.
+    """
+
+    parts: dict[str, list[str]]
+    sides: dict[str, str]
+    spoiled: list[str]
+
+
+def _merged(claims: Mapping[str, str], *others: Mapping[str, str]) -> Fold:
+    merged = dict(claims)
+    for other in others:
+        merged |= {name: most_held_out(merged.get(name), part) or part for name, part in other.items()}
+    return merged
+
+
+def _check_some_train(cases: Sequence[str]) -> None:
+    if not cases:
+        raise InputError("expected at least one training case, found all held out; name some under train in a --split")

@@ -1,13 +1,13 @@
 """Batches that depend only on the seed and the step, so that a resumed run sees what an unbroken one would."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 from teeth_ops.parallel import can_fork, fewer_threads
 from teeth_ops.training.objective import Batch, Source
@@ -21,10 +21,30 @@ class Draws(Dataset):
         return self.source(np.random.default_rng([*self.seed, index]))
 
 
-def batches(source: Source, seed: list[int], size: int, first_step: int = 0, workers: int = 0) -> Iterable[Batch]:
+def _collated(samples: list[dict[str, Any]]) -> Batch | OSError:
+    """A worker's batch goes through files in shared memory. If it raised the error, its traceback would be in that."""
+    try:
+        return default_collate(samples)
+    except RuntimeError as error:
+        if not str(error).startswith("unable to"):
+            raise
+        return OSError(f"no room for a batch in shared memory ({error})")
+
+
+def batches(source: Source, seed: list[int], size: int, first_step: int = 0, workers: int = 0) -> Iterator[Batch]:
     """Endless batches, from `first_step` on."""
-    numbers, start = itertools.count(first_step * size), "fork" if workers and can_fork() else None
-    return DataLoader(Draws(source, seed), size, sampler=numbers, num_workers=workers, multiprocessing_context=start)
+    loader = DataLoader(
+        Draws(source, seed),
+        size,
+        sampler=itertools.count(first_step * size),
+        num_workers=workers,
+        collate_fn=_collated,
+        multiprocessing_context="fork" if workers and can_fork() else None,
+    )
+    for batch in loader:
+        if isinstance(batch, OSError):
+            raise batch
+        yield batch
 
 
 @contextmanager

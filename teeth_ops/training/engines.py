@@ -1,5 +1,6 @@
 """MONAI engines that step and validate an `Objective`."""
 
+import logging
 import math
 import time
 from collections.abc import Iterable
@@ -30,6 +31,11 @@ def _average(averaged: Any, current: Any, count: torch.Tensor | int) -> None:
         torch._foreach_lerp_(averaged, current, max(10 / (int(count) + 10), 1e-3))
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Ignite logs an error twice before it raises it."""
+    return "terminating due to exception" not in str(record.msg)
+
+
 class ObjectiveTrainer(Trainer):
     """Trains for `steps`, or for `seconds`, and keeps a moving average of the weights in `averaged`."""
 
@@ -45,6 +51,7 @@ class ObjectiveTrainer(Trainer):
         amp: bool,
     ) -> None:
         super().__init__(run.device, 2**31, data_loader=None, epoch_length=epoch_length, decollate=False)
+        self.logger.addFilter(_is_news)
         self.settings, self.objective, self.optimizer = run, objective, optimizer
         self.steps, self.seconds, self.decay, self.mixed = steps, seconds, decay, amp
         self.rate = optimizer.defaults["lr"]
@@ -53,6 +60,7 @@ class ObjectiveTrainer(Trainer):
         self.loss_scaler = torch.amp.GradScaler(enabled=amp and run.device.type == "cuda")
         self.elapsed, self.progress, self.clock = 0.0, 0.0, time.monotonic()
         self.waited = self.worked = 0.0
+        self.validation_batches: list[Batch] = []  # for handlers
         self.add_event_handler(Events.GET_BATCH_STARTED, self._lap, None)
         self.add_event_handler(Events.GET_BATCH_COMPLETED, self._lap, "waited")
         self.add_event_handler(Events.ITERATION_COMPLETED, self._lap, "worked")
@@ -73,8 +81,10 @@ class ObjectiveTrainer(Trainer):
         return parts | {"step": self.state.iteration, "elapsed": self.elapsed}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        for name in ("objective", "average", "optimizer", "loss_scaler"):
+        for name in ("objective", "average", "optimizer"):
             getattr(self, name).load_state_dict(snapshot[name])
+        if snapshot["loss_scaler"]:  # One that was disabled, as on a CPU, has saved nothing.
+            self.loss_scaler.load_state_dict(snapshot["loss_scaler"])
         self.state.iteration, self.elapsed = snapshot["step"], snapshot["elapsed"]
         self.state.epoch = self.state.iteration // self.state.epoch_length
         self._advance()

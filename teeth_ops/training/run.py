@@ -1,6 +1,7 @@
 """The settings that all stages of one training run share."""
 
-import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,14 @@ import torch.distributed as dist
 
 from teeth_ops import options
 from teeth_ops.errors import InputError
-from teeth_ops.io.files import PathLike, claim, remove
+from teeth_ops.io.case_ids import some
+from teeth_ops.io.files import PathLike
 from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import model_path
+from teeth_ops.runtime import processes
+from teeth_ops.training.data import SplitData
+from teeth_ops.training.history import History
+from teeth_ops.training.model_output import ModelOutput, part_files
 
 
 class Run:
@@ -38,17 +44,19 @@ class Run:
         self.shipped = ModelFolder(model_path(None, bundle), bundle)
         self.init = None if init is None else ModelFolder(model_path(init, bundle), bundle)
         self.preset = preset
-        self.seed, self.device = options.whole(seed, "seed"), options.device(device)
+        self.seed = options.whole(seed, "seed")
+        self.device = options.device(device)
         self.minutes = None if minutes is None else options.positive(minutes, "minutes")
-        self.resume, self.overwrite = options.flag(resume, "resume"), options.flag(overwrite, "overwrite")
+        self.resume = options.flag(resume, "resume")
+        self.overwrite = options.flag(overwrite, "overwrite")
         if self.output.path.resolve() in (self.shipped.path.resolve(), (Path(bundle_root) / "models").resolve()):
             raise InputError(f"{output_dir}: training never overwrites the shipped weights; choose another folder")
         if self.init:
             self.init.description()
-        self.rank, self.world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        self.rank = processes.rank()
+        self.world = processes.world_size()
         if self.world > 1 and not dist.is_initialized():
             if self.device.type == "cuda":
-                self.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
                 torch.cuda.set_device(self.device)
             dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
         torch.manual_seed(self.seed)
@@ -57,30 +65,64 @@ class Run:
     def writes(self) -> bool:
         return self.rank == 0
 
-    def checkpoint(self, stage: str) -> Path:
-        return self.output.path / "checkpoints" / f"{stage}.pt"
+    @contextmanager
+    def writing(
+        self,
+        parts: Mapping[str, Sequence[str]],
+        replaced: Collection[str] | None = None,
+        inputs: Iterable[PathLike | None] = (),
+    ) -> Iterator[None]:
+        """Hold the output folder as `self.model`. What that is given becomes the folder's model if the block succeeds.
 
-    def files(self, parts: list[str], stages: list[str]) -> list[Path]:
-        """The files that training these would replace, once it is sure that it may."""
-        files = [self.output.path / f"{part}.pt" for part in parts] + [self.checkpoint(stage) for stage in stages]
-        claim(
-            files, self.overwrite or self.resume, [self.init.path / f"{part}.pt" for part in parts] if self.init else []
-        )
-        return files
+        Args:
+            parts: The model's parts, by the stage that makes them.
+            replaced: The stages that this run makes anew. By default, all.
+            inputs: The files that the run reads.
+        """
+        stages = [stage for stage in parts if replaced is None or stage in replaced]
+        starting = [self.init.path / file for stage in stages for file in part_files(parts[stage])] if self.init else []
+        self.model = ModelOutput(self.output, parts, stages, self.writes)
+        with self.model.held(self.overwrite, self.resume, [*inputs, *starting]):
+            yield
+            self.wait()  # The others may still be reading checkpoints.
+        self.wait()
 
-    def begin(self, files: list[Path], sampling_steps: int, **facts: Any) -> None:
-        """Clear what an earlier run left, and record `facts`. A resumed run must have the same facts."""
-        facts |= {"seed": self.seed, "preset": self.preset}
-        if self.resume and (self.output.path / "model.json").exists():
-            stored = self.output.description()
-            if differing := [key for key, value in facts.items() if stored.get(key) != value]:
-                raise InputError(f"{self.output.path}: cannot resume a run that had another {' and '.join(differing)}")
-        self.wait()
-        if self.writes:
-            for file in [] if self.resume else files:
-                remove(file)
-            self.output.note(sampling_steps=sampling_steps, **facts)
-        self.wait()
+    def divide(self, data: SplitData | None) -> None:
+        """Split `data` in the light of what earlier models have seen, and record this run's facts.
+
+        A resumed run must have the same facts. None stands for a run that uses no cases.
+        """
+        cases = data.members if data else []
+        stored = self.model.description
+        own = History.of(stored, self.output.bundle, cases)
+        history = own | History.of(self.init.description() if self.init else {}, self.output.bundle, cases)
+        facts: dict[str, Any] = {"seed": self.seed, "preset": self.preset, "init": self.init and self.init.digest()}
+        if data:
+            data.past = (own if self.model.resumes else history).past(cases)
+            data.by_records = not self.model.resumes or "history" in stored
+            history = history.after(cases, data.assignment)
+            facts |= {"split": data.split, "fingerprints": data.fingerprints(), "label_scheme": data.label_scheme}
+        else:
+            facts["split"] = None
+        if self.model.resumes:
+            self._check_same(stored, facts)
+        self.model.note(**facts, history=history.as_data())
+        if data and self.writes:
+            data.report()
+
+    def _check_same(self, stored: dict[str, Any], facts: dict[str, Any]) -> None:
+        """Runs of 0.3.0 recorded fewer facts."""
+        wording = {"seed": "another seed", "preset": "another preset", "init": "another --init"}
+        differing = [words for key, words in wording.items() if stored.get(key, facts[key]) != facts[key]]
+        if stored.get("label_scheme", facts.get("label_scheme")) != facts.get("label_scheme"):
+            differing.append("another --label-scheme")
+        before = stored.get("fingerprints") or {}
+        if (stored.get("split") or {}).get("train") != (facts["split"] or {}).get("train"):
+            differing.append("another split or other cases")
+        elif changed := [name for name in before if facts["fingerprints"].get(name) != before[name]]:
+            differing.append(f"other files for case {some(changed)}")
+        if differing:
+            raise InputError(f"{self.output.path}: cannot resume a run that had {' and '.join(differing)}")
 
     def wait(self) -> None:
         if self.world > 1:

@@ -2,18 +2,19 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from tqdm import tqdm
 
 from teeth_ops import options
 from teeth_ops.errors import InputError
-from teeth_ops.io.model_folder import FORMAT, load_tensors, save_tensors
+from teeth_ops.io.model_folder import FORMAT, load_tensors
 from teeth_ops.training.draws import batches, shared_threads
-from teeth_ops.training.objective import Objective, Source
+from teeth_ops.training.objective import Batch, Objective, Source
 from teeth_ops.training.run import Run
 
 if TYPE_CHECKING:  # The engines take a second to load, and every edit has a stage at hand for `adapt`.
@@ -29,6 +30,7 @@ class Stage:
     along a cosine. It is multiplied by the number of processes. `amp` is mixed precision on CUDA, and with `cpu_amp`
     on CPUs too. That is only for large grids: on grids 2 voxels wide, PyTorch's CPU bfloat16 gradients are wrong.
     `workers` processes make the examples. With None they take half of the threads, where processes can be forked.
+    `handlers` are attached to the trainer, as MONAI's are, in the process that writes.
     """
 
     name: str
@@ -45,21 +47,25 @@ class Stage:
     amp: bool = True
     cpu_amp: bool = False
     workers: int | None = 0
+    handlers: Sequence[Any] = ()
 
     def train(
-        self, run: Run, training: Source, validation: Source, cases: int, shares: float = 1.0
+        self, run: Run, training: Source, validation: Source | None, cases: int, shares: float = 1.0
     ) -> dict[str, float]:
-        """Leave the averaged weights in the objective's network, and return their validation figures."""
+        """Leave the averaged weights in the objective's network, and return their steps and validation figures.
+
+        It must be called inside `run.writing`. Without `validation` there are no figures but the steps.
+        """
         trainer = self._trainer(run, cases, shares)
-        if run.resume and run.checkpoint(self.name).exists():
-            snapshot = load_tensors(run.checkpoint(self.name))
+        if checkpoint := run.model.checkpoint(self.name):
+            snapshot = load_tensors(checkpoint)
             if snapshot.get("format") != FORMAT or self.objective.network.differences(snapshot["sizes"]):
-                raise InputError(f"{run.checkpoint(self.name)}: expected a checkpoint of this preset's network sizes")
+                raise InputError(f"{checkpoint}: expected a checkpoint of this preset's network sizes")
             trainer.restore(snapshot)
         with shared_threads(self.workers) as workers:
             seed = [run.seed, 0, run.rank]
             trainer.data_loader = batches(training, seed, self.batch_size, trainer.state.iteration, workers)
-            figures = self._watch(run, trainer, validation) if run.writes else self._fit(trainer)
+            figures = self._watch(run, trainer, training, validation) if run.writes else self._fit(trainer)
         self.waiting = trainer.waited / max(trainer.waited + trainer.worked, 1e-9)  # the share spent waiting for data
         self.objective.network.load_state_dict(trainer.averaged.network.state_dict())
         self.objective.eval()
@@ -84,18 +90,25 @@ class Stage:
             trainer.run()
         return {}
 
-    def _watch(self, run: Run, trainer: "ObjectiveTrainer", validation: Source) -> dict[str, float]:
+    def _first_batches(self, source: Source, count: int) -> list[Batch]:
+        return list(itertools.islice(batches(source, [0, 1], self.batch_size), count))
+
+    def _watch(
+        self, run: Run, trainer: "ObjectiveTrainer", training: Source, validation: Source | None
+    ) -> dict[str, float]:
         """Fit, as the one process that reports and writes."""
         from ignite.engine import Events
         from monai.handlers import TensorBoardStatsHandler
-        from torch.utils.tensorboard import SummaryWriter
 
+        from teeth_ops.training.board import Board
         from teeth_ops.training.engines import ObjectiveEvaluator, on
 
-        held_out = list(itertools.islice(batches(validation, [0, 1], self.batch_size), self.val_batches))
+        held_out = self._first_batches(validation, self.val_batches) if validation else []
+        pictured = (held_out or self._first_batches(training, 1))[0]
+        trainer.validation_batches = held_out
         averaged = trainer.averaged
         with (
-            SummaryWriter(run.output.path / "logs" / self.name) as board,
+            closing(Board(run.output.path / "logs" / self.name)) as board,
             tqdm(total=100, desc=self.name, unit="%", mininterval=2) as bar,
         ):
             TensorBoardStatsHandler(board, iteration_log=10, epoch_log=False, output_transform=dict).attach(trainer)
@@ -105,18 +118,21 @@ class Stage:
             evaluator = ObjectiveEvaluator(run.device, averaged, held_out, [scalars])
 
             def validate() -> None:
-                evaluator.run()
+                if held_out:
+                    evaluator.run()
                 with torch.no_grad():
-                    picture = averaged.picture(on(run.device, held_out[0]))
-                board.add_image("sample", picture, trainer.state.iteration, dataformats="HWC")
+                    picture = averaged.picture(on(run.device, pictured))
+                board.add_image("sample", picture, trainer.state.iteration)
                 bar.set_postfix({"step": trainer.state.iteration} | evaluator.state.metrics)
                 header = {"format": FORMAT, "sizes": self.objective.network.sizes}
-                save_tensors(run.checkpoint(self.name), header | trainer.snapshot())
+                run.model.save_checkpoint(self.name, header | trainer.snapshot())
 
             trainer.add_event_handler(
                 Events.ITERATION_COMPLETED, lambda: bar.update(int(100 * min(trainer.progress, 1)) - bar.n)
             )
             trainer.add_event_handler(Events.EPOCH_COMPLETED, validate)
+            for handler in self.handlers:
+                handler.attach(trainer)
             self._fit(trainer)
             validate()
         return {"steps": trainer.state.iteration} | evaluator.state.metrics

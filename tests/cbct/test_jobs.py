@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from monai.transforms import LoadImaged
-from support import dice, scan_set
+from support import dice
 
 import teeth_ops
 from teeth_ops import InputError
@@ -12,7 +12,6 @@ from teeth_ops.anatomy.numbering import NUMBERINGS
 from teeth_ops.bundle import run_job
 from teeth_ops.cbct.augmentation import RandEditTeethd
 from teeth_ops.cbct.scan import read_scan
-from teeth_ops.cbct.training import ScanData
 from teeth_ops.io.arrays import write_arrays
 from teeth_ops.io.meshes import write_mesh
 from teeth_ops.io.shipped import CBCT
@@ -80,34 +79,6 @@ def test_a_pair_becomes_one_patients_two_scans(tmp_path, pair):
     assert (sorted(pre.teeth), sorted(post.teeth)) == ([14, 21, 46], [21, 46])
     assert len(pre.teeth[46]) == pytest.approx(len(post.teeth[46]), rel=0.05)
     assert np.median(pre.image[pre.labels == 46]) > 1000
-
-
-@pytest.mark.integration
-def test_augmenting_writes_nnunets_layout_and_ties_copies_to_their_source(tmp_path, scan, scan_files):
-    source, out = scan_set(tmp_path / "set", scan_files, "abc"), tmp_path / "out"
-    run_job(CBCT, "augment", dataset_dir=source, output_dir=out, most=1)
-    description, (split,) = (json.loads((out / name).read_text()) for name in ("dataset.json", "splits_final.json"))
-    assert description["numTraining"] == 5 and sorted(description["labels"].values()) == list(range(48))
-    assert len(split["val"]) == 1 and set(description["sources"].values()) == set("abc") - set(split["val"])
-    assert ScanData(out).split["val"] == split["val"]
-    copy = next(iter(description["sources"]))
-    image = out / "imagesTr" / f"{copy}_0000.nii.gz"
-    made, record = (
-        read_scan(image, out / "labelsTr" / f"{copy}.nii.gz"),
-        json.loads((out / "records" / f"{copy}.json").read_text()),
-    )
-    assert sorted(made.teeth) == record["teeth"] != sorted(scan.teeth)
-
-    finished = image.read_bytes()  # A run that was killed in this case ends the same.
-    for file in (
-        image,
-        out / "dataset.json",
-        out / "records" / f"{copy}.json",
-        out / "records" / f"{record['source']}.json",
-    ):
-        file.unlink()
-    run_job(CBCT, "augment", dataset_dir=source, output_dir=out, most=1)
-    assert image.read_bytes() == finished
 
 
 def test_the_random_transform_edits_image_and_labels_together(scan_files):

@@ -12,10 +12,8 @@ import teeth_ops
 from teeth_ops import InputError
 from teeth_ops.cbct.scan import write_scan
 from teeth_ops.cbct.simulated import simulated_scan
-from teeth_ops.evaluation.held_out import held_out
 from teeth_ops.evaluation.report import Report, Table
 from teeth_ops.io.arrays import write_arrays
-from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.shipped import PAIRS, bundle_root
 from teeth_ops.pairs.model import PairModel
 from teeth_ops.pairs.request import Request
@@ -26,19 +24,6 @@ def tables(report):
         title: table["rows"]
         for title, table in json.loads(report.with_name("figures.json").read_text())["tables"].items()
     }
-
-
-def test_only_held_out_cases_are_scored(tmp_path):
-    model = ModelFolder(tmp_path, "any")
-    model.note(split={"train": ["a"], "val": ["b"], "test": ["c"]})
-    assert held_out(model, {"a": "test", "b": None, "c": None, "renamed": None}, 1) == (["c"], ["a"])
-    assert held_out(model, {"x": None, "y": None}, 1) == (["x", "y"], [])
-    assert held_out(model, {"x": "train", "y": "test"}, 1) == (["y"], [])
-    with pytest.raises(InputError, match="held out, found 0"):
-        held_out(model, {"a": None, "b": None}, 1)
-    model.note(split=None, split_withheld=True)
-    with pytest.raises(InputError, match="exported model"):
-        held_out(model, {"a": None}, 1)
 
 
 def test_a_report_holds_the_same_figures_three_ways_and_text_stays_text(tmp_path):

@@ -198,6 +198,7 @@ def test_a_model_from_before_the_painter_edits_and_resumes(scan, tmp_path):
     del description["parts"]["model"]["painted"], snapshot["sizes"]["painted"]
     (folder / "model.json").write_text(json.dumps(description))
     torch.save(snapshot, checkpoint)
+    (folder / ".teeth-ops-train.jsonl").unlink()
     editor = CbctEditor(folder, "cpu")
     assert not editor.network.painted and 36 in editor.edit(scan, add=36).scan.teeth
     teeth_ops.train_cbct(None, folder, resume=True, settings=TINY_CBCT | {"train#diffusion#steps": 6})
