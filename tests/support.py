@@ -1,9 +1,12 @@
 """Small constructions that several tests share."""
 
 import shutil
+from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import open3d as o3d
+import SimpleITK as sitk
 import torch
 from scipy.spatial.transform import Rotation
 
@@ -71,3 +74,37 @@ def scan_set(folder, files, names=("a", "b"), images="imagesTr", labels="labelsT
             (folder / target).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, folder / target)
     return folder
+
+
+def save(path, values, affine, spacing=None):
+    """With no `affine`, the header has only the `spacing`."""
+    image = nib.Nifti1Image(values, affine, dtype=values.dtype)
+    if affine is None:
+        image.header.set_zooms(spacing)
+    nib.save(image, path)
+    return path
+
+
+def as_itk(values, affine):
+    image = sitk.GetImageFromArray(np.moveaxis(values, (0, 2), (2, 0)))
+    lps = np.diag([-1, -1, 1, 1]) @ affine
+    spacing = np.linalg.norm(lps[:3, :3], axis=0)
+    image.SetSpacing(spacing)
+    image.SetOrigin(lps[:3, 3])
+    image.SetDirection((lps[:3, :3] / spacing).ravel())
+    return image
+
+
+def relabelled(scan, changes):
+    table = np.arange(256, dtype=np.uint8)
+    table[list(changes)] = list(changes.values())
+    return replace(scan, labels=table[scan.labels])
+
+
+def cropped(scan, teeth):
+    """A small field of view, in which only these teeth are labelled."""
+    box = scan.grid.box(np.concatenate([scan.regions[fdi].points for fdi in teeth if fdi in scan.regions]), 4)
+    labels = relabelled(scan, {fdi: 0 for fdi in scan.teeth if fdi not in teeth} | {0: 0}).labels[box]
+    return replace(
+        scan, volume=replace(scan.volume, values=scan.image[box], grid=scan.grid.cropped(box)), labels=labels
+    )

@@ -30,6 +30,11 @@ class Grid(NamedTuple):
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    @property
+    def voxel_volume(self) -> float:
+        """In mm³."""
+        return float(abs(np.linalg.det(self.affine)))
+
     def points(self) -> np.ndarray:
         """(X, Y, Z, 3) voxel centres."""
         return rigid.apply(self.affine, np.moveaxis(np.indices(self.shape), 0, -1))
@@ -57,6 +62,11 @@ class Grid(NamedTuple):
 
     def moved(self, matrix: np.ndarray) -> "Grid":
         return Grid(matrix @ self.affine, self.shape)
+
+
+def grown(box: Box, margin: int) -> Box:
+    """A box with `margin` more voxels on each side. Its far sides may lie beyond the volume."""
+    return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
 
 
 def resample(volume: np.ndarray, source: Grid, target: Grid, order: int, outside: float | None = None) -> np.ndarray:

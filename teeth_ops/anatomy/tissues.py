@@ -1,16 +1,8 @@
-"""The label values used inside the package, and a scan's own scale of intensity.
-
-Teeth are labelled with their FDI numbers. The other values are those of ToothFairy.
-"""
+"""A scan's own scale of intensity, and the one that the networks work on."""
 
 from typing import NamedTuple
 
 import numpy as np
-
-MANDIBLE, MAXILLA, CANAL, RIGHT_CANAL, SINUS, RIGHT_SINUS, IMPLANT = 1, 2, 3, 4, 5, 6, 10
-#: What an added tooth must stay out of, besides other teeth: canals, bridges, crowns and implants.
-OBSTACLES = (3, 4, 8, 9, 10)
-FIRST_TOOTH = 11
 
 # On this scale air is near -1 and enamel near 1.
 SOFT_LEVEL, DENTINE_LEVEL = -0.35, 0.35
@@ -24,9 +16,8 @@ class Levels(NamedTuple):
     dentine: float
 
     @classmethod
-    def of(cls, image: np.ndarray, labels: np.ndarray) -> "Levels":
-        """From a region around the teeth. Without teeth, cortical bone stands in for dentine."""
-        teeth = labels >= FIRST_TOOTH
+    def of(cls, image: np.ndarray, teeth: np.ndarray) -> "Levels":
+        """From a region around the teeth, and their mask. Without teeth, cortical bone stands in for dentine."""
         rest = image[~teeth & (image > image.min())]  # The minimum is the padding outside the field of view.
         if not rest.size:
             rest = image
@@ -37,6 +28,10 @@ class Levels(NamedTuple):
     def gain(self) -> float:
         """The scan's units to one unit of the networks'."""
         return (self.dentine - self.soft) / (DENTINE_LEVEL - SOFT_LEVEL)
+
+    def density(self, values: np.ndarray | float) -> np.ndarray:
+        """The scan's values as 0 for soft tissue and 1 for dentine."""
+        return (np.asarray(values, np.float32) - self.soft) / max(self.dentine - self.soft, 1e-9)
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         return np.clip((values.astype(np.float32) - self.soft) / self.gain + SOFT_LEVEL, LOWEST, HIGHEST)

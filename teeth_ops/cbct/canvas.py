@@ -6,14 +6,15 @@ import numpy as np
 from scipy import ndimage
 
 from teeth_ops.anatomy import tissues
-from teeth_ops.anatomy.grid import Box, Grid, resample
+from teeth_ops.anatomy.grid import Box, Grid, grown, resample
+from teeth_ops.anatomy.labels import MANDIBLE, MAXILLA, MERGED_PULP, PULP_OFFSET, Kind, is_kind
 from teeth_ops.anatomy.numbering import is_upper
-from teeth_ops.anatomy.tissues import FIRST_TOOTH, Levels
+from teeth_ops.cbct.extent import Extent
 from teeth_ops.cbct.noise import Noise
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
+from teeth_ops.cbct.sites import Sites
 from teeth_ops.cbct.window import REACH
-from teeth_ops.io.label_schemes import MERGED_PULP
 
 # The distances from a tooth, in mm, between which an edit fades out. A removal must also cover the socket's wall.
 ADDED_FADE, REMOVED_FADE = (0.6, 1.6), (1.4, REACH)
@@ -22,18 +23,20 @@ NOISE_MARGIN = 5.0  # mm around an edit in which noise is measured
 
 def occupied(anatomy: np.ndarray) -> np.ndarray:
     """Where no tooth may be added."""
-    return (anatomy >= FIRST_TOOTH) | np.isin(anatomy, tissues.OBSTACLES, kind="table")
+    return is_kind(anatomy, Kind.OBSTACLE)
 
 
 class Canvas:
-    """A copy of `scan`. `frame` takes its millimetres to the arch frame, which all grids and points here are in."""
+    """A copy of the scan of `sites`. All grids and points here are in its arch frame."""
 
-    def __init__(self, scan: Scan, frame: np.ndarray, levels: Levels, rng: np.random.Generator | None) -> None:
+    def __init__(self, sites: Sites, rng: np.random.Generator | None) -> None:
         """Without `rng`, no noise is added to what is drawn."""
+        scan, levels = sites.scan, sites.levels
         self.scan = Scan(
             replace(scan.volume, values=scan.image.copy(order="K")), scan.labels.copy(order="K"), scan.scheme
         )
-        self.grid, self.levels, self.rng = scan.grid.moved(frame), levels, rng
+        self.grid, self.levels, self.rng = scan.grid.moved(sites.frame), levels, rng
+        self.field = sites.field
         self.lowest = scan.image.min()
         self.highest = max(scan.image.max(), levels.unscaled(np.array(1.2)))
         if scan.image.dtype.kind != "f":
@@ -63,6 +66,7 @@ class Canvas:
         """A box around a tooth to add, and the voxels in it that the tooth gets."""
         box = self.grid.box(shape.points, REACH + 1)
         free = (shape.mask(self.grid.cropped(box)) > 0.5) & ~occupied(self.scan.anatomy(box))
+        free &= ~self.field.padding(box)
         pieces = ndimage.label(free, np.ones((3, 3, 3)))[0]
         largest = np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1  # A neighbour may cut a bit off.
         return box, pieces == largest
@@ -73,20 +77,23 @@ class Canvas:
         self._blend(box, tooth, occupied(self.scan.anatomy(box)), values, ADDED_FADE)
         scheme, labels = self.scan.scheme, self.scan.labels[box]
         labels[tooth] = scheme.id_of(fdi)
-        if self.ids & {*scheme.pulps, MERGED_PULP}:  # This label map has pulps, so the new tooth needs one.
+        if any(
+            is_kind(scheme.values.get(key, 0), Kind.PULP) for key in self.ids
+        ):  # This label map has pulps, so the new tooth needs one.
             dark = values < 0.7 * tissues.DENTINE_LEVEL + 0.3 * tissues.SOFT_LEVEL
             pulp = dark & (ndimage.distance_transform_edt(tooth, part.spacing) > 0.9)
-            labels[pulp] = MERGED_PULP if MERGED_PULP in self.ids else scheme.pulp_of(fdi)
-        return float(tooth.sum() * abs(np.linalg.det(part.affine)))
+            merged = scheme.id_of(MERGED_PULP)
+            labels[pulp] = merged if merged in self.ids else scheme.id_of(PULP_OFFSET + fdi)
+        return float(tooth.sum() * part.voxel_volume)
 
-    def remove(self, fdi: int, window: Grid, drawn: np.ndarray, points: np.ndarray) -> None:
-        """Blend in the site `drawn` without the tooth, and take its label away."""
-        box = self.grid.box(points, REACH + 1.5)
-        anatomy = self.scan.anatomy(box)
-        tooth = anatomy == fdi
-        values = resample(drawn, window, self.grid.cropped(box), 3)
-        self._blend(box, tooth, occupied(anatomy) & ~tooth, values, REMOVED_FADE)
-        self.unlabel(fdi, box)
+    def remove(self, value: int, place: int, extent: Extent, window: Grid, drawn: np.ndarray) -> None:
+        """Blend in the site `drawn` without a tooth, and take its label away. It had the `place` of that tooth."""
+        near = grown(ndimage.find_objects(extent.whole.view(np.uint8))[0], int(REACH / self.grid.spacing.min()) + 2)
+        tooth = extent.whole[near]
+        corner = np.add(*([side.start for side in box] for box in (extent.box, near))).tolist()
+        box = tuple(slice(start, start + side) for start, side in zip(corner, tooth.shape, strict=True))
+        self._blend(box, tooth, extent.kept[near], resample(drawn, window, self.grid.cropped(box), 3), REMOVED_FADE)
+        self.unlabel(value, place, extent)
 
     def replace(self, volume: Grid, drawn: np.ndarray) -> None:
         """Put in all of a volume that was `drawn` anew."""
@@ -95,17 +102,28 @@ class Canvas:
         self._write(box, self.levels.unscaled(values), np.isfinite(values))
 
     def _write(self, box: Box, values: np.ndarray, where: np.ndarray) -> None:
+        where = where & ~self.field.padding(box)
         values = values[where] if self.scan.image.dtype.kind == "f" else values[where].round()
         self.scan.image[box][where] = np.clip(values, self.lowest, self.highest)
 
-    def unlabel(self, fdi: int, box: Box) -> None:
-        """A root gets its jaw's label where that jaw is labelled around it. The pulp's label goes too."""
-        anatomy, labels = self.scan.anatomy(box), self.scan.labels
-        tooth, jaw = anatomy == fdi, tissues.MAXILLA if is_upper(fdi) else tissues.MANDIBLE
+    def unlabel(self, value: int, place: int, extent: Extent) -> None:
+        """A root gets its jaw's label where that jaw is labelled around it. The labels of its pulp and crown go too."""
+        scheme, labels = self.scan.scheme, self.scan.labels
+        anatomy = self.scan.anatomy(extent.box)
+        jaw = MAXILLA if is_upper(place) else MANDIBLE
+        gone = extent.whole & ~is_kind(anatomy, Kind.JAW | Kind.CANAL | Kind.AIR_SPACE | Kind.OWN)
         bone, rest = (
             ndimage.gaussian_filter(mask.astype(np.float32), 2 / self.grid.spacing)
-            for mask in (anatomy == jaw, anatomy < FIRST_TOOTH)
+            for mask in (anatomy == jaw, ~is_kind(anatomy, Kind.TOOTH) & ~gone)
         )
-        labels[box][tooth] = np.where(bone > 0.4 * rest, self.scan.scheme.id_of(jaw), 0)[tooth]
-        for stray in {self.scan.scheme.id_of(fdi), self.scan.scheme.pulp_of(fdi)} & self.ids - {0}:
-            labels[labels == stray] = 0
+        labels[extent.box][gone] = np.where(bone > 0.4 * rest, scheme.id_of(jaw), 0)[gone]
+        for key in {key for key in self.ids if scheme.table[key] == value}:
+            self._dissolve(labels == key)
+
+    def _dissolve(self, specks: np.ndarray) -> None:
+        """Give specks of a label that lie away from its tooth the label that is around them."""
+        if not specks.any():
+            return
+        for box in ndimage.find_objects(ndimage.label(specks)[0]):
+            labels, speck = self.scan.labels[grown(box, 1)], specks[grown(box, 1)]
+            labels[speck] = np.bincount(labels[~speck].astype(np.uint8), minlength=1).argmax()

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.labels import Kind
 from teeth_ops.cbct.results import sampler
 from teeth_ops.cbct.scan import read_scan
 from teeth_ops.io.files import PathLike
@@ -19,7 +20,7 @@ def check_scans(dataset: PathLike, sheet: Path, label_scheme: str | None) -> Non
 
     def look(name: str) -> list[np.ndarray]:
         scan = read_scan(cases[name].image, cases[name].labels, label_scheme)
-        centres = {fdi: rigid.apply(scan.frame, points.mean(0)) for fdi, points in scan.teeth.items()}
+        centres = {fdi: rigid.apply(scan.frame, points.mean(0)) for fdi, points in scan.points_of(Kind.TOOTH).items()}
         return [panorama(sampler(scan, scan.frame, scan.levels), centres)]
 
     check_cases(list(cases), look, sheet)

@@ -11,10 +11,12 @@ from scipy import ndimage
 from scipy.special import expit
 
 from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.labels import Kind, is_kind
 from teeth_ops.anatomy.numbering import arch_index, presence
 from teeth_ops.cbct.canvas import Canvas, occupied
+from teeth_ops.cbct.extent import extent_of
 from teeth_ops.cbct.proposal import Shape, fitted
-from teeth_ops.cbct.sites import Sites
+from teeth_ops.cbct.sites import Sites, mask_shape
 from teeth_ops.cbct.window import FINEST, guide, window_around, zone
 from teeth_ops.networks import WaveletUNet
 from teeth_ops.networks.precision import mixed_precision
@@ -46,11 +48,12 @@ class WindowDrawing:
     random: torch.Generator
 
     def _batches(self, teeth: Iterable[int]) -> Iterator[list[int]]:
-        left = list(teeth)
+        along = {fdi: arch_index(self.sites.place_of(fdi)) for fdi in teeth}
+        left = list(along)
         while left:
             chosen: list[int] = []
             for fdi in left:
-                if len(chosen) < self.batch and all(abs(arch_index(fdi) - arch_index(to)) >= APART for to in chosen):
+                if len(chosen) < self.batch and all(abs(along[fdi] - along[to]) >= APART for to in chosen):
                     chosen.append(fdi)
             left = [fdi for fdi in left if fdi not in chosen]
             yield chosen
@@ -74,18 +77,25 @@ class WindowDrawing:
         return made
 
     def remove(self, teeth: Iterable[int]) -> None:
+        canvas, sites = self.canvas, self.sites
+        untouched = True
         for batch in self._batches(teeth):
-            windows, inputs = {}, {}
-            for fdi in batch:
-                shape = self.sites.labelled(fdi)
-                view = self._view(fdi, shape)
-                view.anatomy[view.anatomy == fdi] = 0
-                windows[fdi], inputs[fdi] = (
-                    view.window,
-                    view.inputs(guide(view.anatomy, remove=shape.mask(view.window))),
-                )
-            for fdi, (drawn, _) in self._draw(inputs, self.steps).items():
-                self.canvas.remove(fdi, windows[fdi], drawn, self.sites.own[fdi])
+            extents, windows, inputs = {}, {}, {}
+            for value in batch:  # A neighbour that has gone is no longer to be kept.
+                region = sites.scan.regions[value]
+                extent = sites.extent(value) if untouched else extent_of(canvas.scan, value, region, canvas.levels)
+                shape = mask_shape(extent.whole, sites.grid_of(extent), "mask")
+                view = self._view(sites.place_of(value), shape)
+                view.anatomy[view.anatomy == value] = 0
+                extents[value], windows[value] = extent, view.window
+                guides = guide(view.anatomy, remove=shape.mask(view.window))
+                # The network would take crowns and unlabelled enamel for bone, and draw a ridge between them.
+                kept = resample(extent.kept.view(np.uint8), sites.grid_of(extent), view.window, 0, 0) > 0
+                guides[2][kept & ~is_kind(view.anatomy, Kind.CANAL)] = 1
+                inputs[value] = view.inputs(guides)
+            for value, (drawn, _) in self._draw(inputs, self.steps).items():
+                canvas.remove(value, sites.place_of(value), extents[value], windows[value], drawn)
+            untouched = False
 
     def add(self, planned: Mapping[int, Shape]) -> dict[int, dict[str, Any]]:
         """Returns each tooth's source and volume."""
@@ -117,7 +127,7 @@ class WindowDrawing:
             part, detail = canvas.grid.cropped(box), np.zeros(tooth.shape, np.float32)
             if self.network.painted:
                 before = canvas.levels.scaled(canvas.scan.image[box])
-                painting = self.sites.painter(fdi, canvas.levels).paint(before, tooth, part, fdi)
+                painting = self.sites.painter(fdi).paint(before, tooth, part, fdi)
                 view = view._replace(image=view.image + resample(painting - before, part, view.window, 3, 0))
                 detail = (
                     DETAIL * ndimage.binary_erosion(tooth) * (painting - resample(view.image, view.window, part, 3))

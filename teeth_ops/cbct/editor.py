@@ -12,11 +12,13 @@ from teeth_ops import options
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.grid import Grid, resample
-from teeth_ops.anatomy.numbering import TeethLike, listed, occlusal_sign, parse_teeth, presence
-from teeth_ops.anatomy.tissues import FIRST_TOOTH, Levels
-from teeth_ops.cbct.canvas import Canvas, occupied
+from teeth_ops.anatomy.labels import Kind, values_of
+from teeth_ops.anatomy.numbering import TeethLike, listed, parse_teeth, presence
+from teeth_ops.anatomy.tissues import Levels
+from teeth_ops.cbct.canvas import Canvas
 from teeth_ops.cbct.drawing import WindowDrawing
 from teeth_ops.cbct.phantom.bank import DentitionBank
+from teeth_ops.cbct.possible import check_addition, check_removal
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites
@@ -29,8 +31,11 @@ from teeth_ops.networks.precision import mixed_precision
 from teeth_ops.parallel import one_thread
 
 CUDA_BATCH = 8
-MAX_OVERLAP = 0.3  # of a proposed tooth, with other teeth, implants or the canal
-MAX_UNSEEN = 0.2  # of it, outside the field of view
+
+
+def parse_removed(teeth: TeethLike) -> tuple[int, ...]:
+    """The teeth to remove. Unlike those to add, they may be milk teeth and supernumerary ones."""
+    return parse_teeth(teeth, "remove", values_of(Kind.TOOTH))
 
 
 @dataclass(frozen=True)
@@ -81,18 +86,21 @@ class CbctEditor:
 
         `shapes` are those of teeth to add, in the scan's millimetres. `levels` overrides the scan's measured ones.
         """
-        add, remove, shapes = parse_teeth(add, "add"), parse_teeth(remove, "remove"), shapes or {}
-        if absent := set(remove) - scan.teeth.keys():
-            raise InputError(f"remove: the scan has no tooth {listed(absent)}; it has {listed(scan.teeth)}")
-        if present := set(add) & scan.teeth.keys() - set(remove):
+        add, remove, shapes = parse_teeth(add, "add"), parse_removed(remove), shapes or {}
+        teeth = scan.points_of(Kind.TOOTH)
+        if absent := set(remove) - teeth.keys():
+            raise InputError(f"remove: the scan has no tooth {listed(absent)}; it has {listed(teeth)}")
+        if present := set(add) & teeth.keys() - set(remove):
             raise InputError(f"add: the scan already has tooth {listed(present)}")
-        sites = Sites(scan, self.bank, options.whole(seed, "seed"), dentition)
-        canvas = Canvas(scan, sites.frame, levels or scan.levels, np.random.default_rng(seed) if noise else None)
-        random = torch.Generator().manual_seed(int(seed))
+        sites = Sites(scan, self.bank, options.whole(seed, "seed"), dentition, levels)
         planned = {fdi: shapes[fdi].moved(sites.frame) if fdi in shapes else sites.propose(fdi) for fdi in add}
+        for value in remove:
+            check_removal(sites, value)
+        for fdi, shape in planned.items():
+            check_addition(sites, fdi, shape, remove)
+        canvas = Canvas(sites, np.random.default_rng(seed) if noise else None)
+        random = torch.Generator().manual_seed(int(seed))
         if self.network.guided:
-            for fdi, shape in planned.items():
-                _check_site(canvas, fdi, shape, remove)
             drawing = WindowDrawing(self.network, self.steps, self.batch, canvas, sites, random)
             with one_thread():  # So a case is the same whether a worker or the main process draws it.
                 drawing.remove(remove)
@@ -100,7 +108,7 @@ class CbctEditor:
         else:
             self._redraw(canvas, sites, planned, remove, random)
             added = {fdi: {"shape": "unlabelled"} for fdi in add}
-        clouds = sites.own | {fdi: shape.points for fdi, shape in planned.items()}
+        clouds = sites.points | {fdi: shape.points for fdi, shape in planned.items()}
         return Edit(
             canvas.scan,
             sites.frame,
@@ -119,7 +127,7 @@ class CbctEditor:
         random: torch.Generator,
     ) -> None:
         """The paper's way: the whole region of the teeth is drawn anew from the presence vector."""
-        points = np.concatenate([*sites.own.values(), *(shape.points for shape in planned.values())])
+        points = np.concatenate([*sites.points.values(), *(shape.points for shape in planned.values())])
         spacing = self.network.spacing
         shape = np.maximum(self.network.size, 2 * np.ceil(np.ptp(points, axis=0) / spacing / 2))
         # Training saw scans along their own axes, in RAS order.
@@ -129,33 +137,12 @@ class CbctEditor:
             (points.min(0) + points.max(0)) / 2, axes * np.sign(np.diag(axes))[:, None], tuple(shape), spacing
         )
         image = canvas.levels.scaled(resample(canvas.scan.image, canvas.grid, volume, 1, canvas.lowest))
-        wanted = torch.from_numpy(presence(sites.own.keys() - set(remove) | planned.keys()))[None].to(self.device)
+        wanted = torch.from_numpy(presence(sites.points.keys() - set(remove) | planned.keys()))[None].to(self.device)
         with mixed_precision(self.device, on_cpu=False):
             drawn = self.inferer(
                 torch.from_numpy(image)[None, None],
                 lambda part: self.network.draw(part, wanted, self.steps, generator=random)[0],
             )
         canvas.replace(volume, drawn[0, 0].numpy())
-        for fdi in remove:
-            canvas.unlabel(fdi, canvas.grid.box(sites.own[fdi], 4))
-
-
-def _check_site(canvas: Canvas, fdi: int, shape: Shape, removed: tuple[int, ...]) -> None:
-    seen = canvas.grid.holds(shape.points)
-    index = canvas.grid.indices(shape.points[seen]).round().astype(int)
-    # Outside a round field of view a scan is padded with its minimum. So may air be, but roots are not in air.
-    height = shape.points[:, 2] * occlusal_sign(fdi)
-    padded = (canvas.scan.image[tuple(index.T)] == canvas.lowest)[height[seen] < np.median(height)]
-    if (unseen := 1 - seen.mean() + padded.sum() / (0.5 * len(seen))) > MAX_UNSEEN:
-        raise InputError(f"add: tooth {fdi} would lie outside the field of view ({min(unseen, 1):.0%} of it)")
-    anatomy = canvas.scan.scheme.table[canvas.scan.labels[tuple(index.T)].astype(np.uint8)]
-    blocking = anatomy[occupied(anatomy) & ~np.isin(anatomy, removed)]
-    if len(blocking) > MAX_OVERLAP * len(seen):
-        most = np.bincount(blocking).argmax()
-        what = (
-            f"tooth {most}" if most >= FIRST_TOOTH else "the nerve canal" if most < 8 else "an implant, crown or bridge"
-        )
-        raise InputError(
-            f"add: there is no room for tooth {fdi}; {len(blocking) / len(seen):.0%} of its place is taken, "
-            f"most of it by {what}"
-        )
+        for value in remove:
+            canvas.unlabel(value, sites.place_of(value), sites.extent(value))

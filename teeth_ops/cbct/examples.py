@@ -9,8 +9,9 @@ from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.labels import Kind, is_kind
 from teeth_ops.anatomy.numbering import SLOTS, position, presence
-from teeth_ops.anatomy.tissues import DENTINE_LEVEL, FIRST_TOOTH, HIGHEST, LOWEST, SOFT_LEVEL
+from teeth_ops.anatomy.tissues import DENTINE_LEVEL, HIGHEST, LOWEST, SOFT_LEVEL
 from teeth_ops.cbct.painter import Painter, donors
 from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import Phantom, grow_teeth
@@ -135,7 +136,7 @@ class ScanWindows:
         case = self.cases[int(rng.integers(len(self.cases)))]
         fdi = int(rng.choice(list(case["teeth"])))
         image, labels, grid = self._window(case, fdi, rng)
-        tooth, others = labels == fdi, labels * ((labels != fdi) & (labels >= FIRST_TOOTH))
+        tooth, others = labels == fdi, labels * ((labels != fdi) & is_kind(labels, Kind.TOOTH))
         filled = fill_cavities(np.where(others > 0, SOFT_LEVEL, image), tooth)
         cavity = ndimage.binary_dilation(tooth, iterations=2) & (others == 0)
         noise = (image - softened(image))[image < (SOFT_LEVEL + DENTINE_LEVEL) / 2]

@@ -20,7 +20,10 @@ EDIT_FORMAT = 1
 def record(edit: "Edit") -> dict[str, Any]:
     added = {str(fdi): facts for fdi, facts in edit.added.items()}
     teeth = sorted(edit.centres.keys() - set(edit.removed) | edit.added.keys())
-    return {"label_scheme": edit.scan.scheme.name, "added": added, "removed": list(edit.removed), "teeth": teeth}
+    scheme = edit.scan.scheme
+    own = {"own_labels": {str(scheme.id_of(value)): name for value, name in scheme.own_names.items()}}
+    facts = {"label_scheme": scheme.name, "added": added, "removed": list(edit.removed), "teeth": teeth}
+    return facts | own if scheme.own_names else facts
 
 
 def sampler(scan: Scan, frame: np.ndarray, levels: Levels) -> Sampler:

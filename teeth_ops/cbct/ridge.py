@@ -9,12 +9,11 @@ from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.grid import Grid
 from teeth_ops.anatomy.numbering import arch_index, occlusal_sign, position
+from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH, ROOT_DEPTH
 from teeth_ops.cbct.proposal import Shape
 
 #: The signed distances of (..., 3) points from the bone.
 Distance = Callable[[np.ndarray], np.ndarray]
-
-ROOT, CROWN = 9.5, 7.0  # mm from a tooth's tip, beyond which it is in bone, and within which it is not
 
 
 def _distance_from(bone: np.ndarray) -> Distance:
@@ -29,7 +28,9 @@ def _distance_from(bone: np.ndarray) -> Distance:
 
 
 def _misfit(distances: np.ndarray, depth: np.ndarray, deepest: float) -> np.ndarray:
-    return distances[..., depth > ROOT].clip(-deepest).mean(-1) - distances[..., depth < CROWN].clip(max=2).mean(-1)
+    return distances[..., depth > ROOT_DEPTH].clip(-deepest).mean(-1) - distances[..., depth < CROWN_DEPTH].clip(
+        max=2
+    ).mean(-1)
 
 
 def _whole_arch(points: np.ndarray, depth: np.ndarray, outside: Distance, start: np.ndarray, held: bool) -> np.ndarray:

@@ -9,16 +9,22 @@ from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import arch_frame
-from teeth_ops.anatomy.grid import Box, Grid, resample
-from teeth_ops.anatomy.numbering import is_upper, position, twin
-from teeth_ops.anatomy.tissues import MANDIBLE, MAXILLA, Levels
+from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.labels import MANDIBLE, MAXILLA, Kind
+from teeth_ops.anatomy.numbering import SLOTS, is_upper, position, successor, twin
+from teeth_ops.anatomy.tissues import Levels
+from teeth_ops.anatomy.whole_teeth import usual_centre
+from teeth_ops.cbct.extent import Extent, extent_of
+from teeth_ops.cbct.field import FieldOfView
 from teeth_ops.cbct.painter import Painter, donors
 from teeth_ops.cbct.phantom.bank import DentitionBank
 from teeth_ops.cbct.phantom.head import crown_tables, grow_teeth
 from teeth_ops.cbct.phantom.teeth import WholeTooth
 from teeth_ops.cbct.proposal import Shape, carry, toward, varied
+from teeth_ops.cbct.reading.arch import Arch
+from teeth_ops.cbct.reading.frame import MIRROR, placed_teeth
 from teeth_ops.cbct.ridge import onto_ridge
-from teeth_ops.cbct.scan import MIRROR, Scan
+from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.window import softened
 from teeth_ops.errors import InputError
 
@@ -39,17 +45,34 @@ def mask_shape(mask: np.ndarray, grid: Grid, source: str) -> Shape:
 
 
 class Sites:
-    """Proposes teeth for one scan, in its arch `frame`.
+    """The teeth of one scan and the places of its missing ones, in its arch `frame`.
 
     A `dentition` supplies the crowns. It is laid over the scan's teeth; if there are none, it must be in the scan's
-    coordinates.
+    coordinates. `levels` stand in for the scan's measured ones.
     """
 
-    def __init__(self, scan: Scan, bank: DentitionBank, seed: int, dentition: Dentition | None = None) -> None:
+    def __init__(
+        self,
+        scan: Scan,
+        bank: DentitionBank,
+        seed: int,
+        dentition: Dentition | None = None,
+        levels: Levels | None = None,
+    ) -> None:
         self.scan, self.bank, self.seed = scan, bank, seed
+        self.levels = levels or scan.levels
+        self.field = FieldOfView(scan.image, scan.grid)
         self.crowns = dentition and crowns_of(dentition)
-        self.frame = scan.frame if scan.teeth else arch_frame(self.crowns) if self.crowns else np.eye(4)
-        self.own = {fdi: rigid.apply(self.frame, points) for fdi, points in scan.teeth.items()}
+        self.frame = scan.frame if placed_teeth(scan.regions) else arch_frame(self.crowns) if self.crowns else np.eye(4)
+        #: Those of all the teeth, milk teeth and supernumerary ones too.
+        self.points = {value: rigid.apply(self.frame, points) for value, points in scan.points_of(Kind.TOOTH).items()}
+        #: The permanent teeth that are fit to be copied.
+        self.sound = Arch(scan.regions, self.frame).sound_teeth() if scan.teeth else []
+        #: The teeth that show where others belong. Of one that the field of view cuts, the rest is taken on trust.
+        self.guides = {fdi: self.points[fdi] for fdi in scan.teeth if fdi in self.sound or scan.regions[fdi].cut} or {
+            successor(value): self.points[value] for value in self.points if successor(value) in SLOTS
+        }
+        self._extents: dict[int, Extent] = {}
         self._ridges: dict[bool, dict[int, Shape]] = {}
 
     @cached_property
@@ -58,34 +81,44 @@ class Sites:
         teeth = grow_teeth(crowns, np.random.default_rng(self.seed), spread=0.25)
         return {fdi: tooth_shape(tooth, "dentition" if self.crowns else "template") for fdi, tooth in teeth.items()}
 
-    def _solid(self, fdi: int) -> tuple[Box, np.ndarray, Grid]:
-        box = self.scan.grid.box(self.scan.teeth[fdi], 2)
-        # A label may leave the pulp out, and the network would draw such a hole as air.
-        around = ndimage.label(np.pad(self.scan.anatomy(box) != fdi, 1, constant_values=True))[0]
-        return box, around[1:-1, 1:-1, 1:-1] != around[0, 0, 0], self.scan.grid.cropped(box).moved(self.frame)
+    def place_of(self, value: int) -> int:
+        """The permanent tooth whose place a tooth of the scan has. For a supernumerary one it is the nearest place."""
+        if successor(value) in SLOTS:
+            return successor(value)
+        return min(SLOTS, key=lambda fdi: np.linalg.norm(usual_centre(fdi) - self.points[value].mean(0)))
 
-    def labelled(self, fdi: int) -> Shape:
-        """A tooth of the scan."""
-        return mask_shape(*self._solid(fdi)[1:], "twin")
+    def extent(self, value: int) -> Extent:
+        """Of a tooth of the scan."""
+        if value not in self._extents:
+            self._extents[value] = extent_of(self.scan, value, self.scan.regions[value], self.levels)
+        return self._extents[value]
 
-    def painter(self, fdi: int, levels: Levels) -> Painter:
-        """From the scan's most like tooth that is sound, and whole in the field of view."""
-        for donor in donors(fdi, self.own):
-            box, solid, grid = self._solid(donor)
-            whole = solid[1:-1, 1:-1, 1:-1].sum() > 0.995 * solid.sum()
-            if whole and (painter := Painter.of(levels.scaled(self.scan.image[box]), solid, grid, donor)):
+    def grid_of(self, extent: Extent) -> Grid:
+        return self.scan.grid.cropped(extent.box).moved(self.frame)
+
+    def painter(self, fdi: int) -> Painter:
+        """From the scan's most like tooth that is sound, not restored, and whole in the field of view."""
+        for donor in donors(fdi, self.sound):
+            extent = self.extent(donor)
+            if extent.crowned or extent.tooth[1:-1, 1:-1, 1:-1].sum() < 0.995 * extent.tooth.sum():
+                continue
+            image = self.levels.scaled(self.scan.image[extent.box])
+            if painter := Painter.of(image, extent.tooth, self.grid_of(extent), donor):
                 return painter
         return Painter.flat()
 
     def propose(self, fdi: int) -> Shape:
-        mirrored = {twin(other): rigid.apply(MIRROR, points) for other, points in self.own.items()}
+        mirrored = {twin(other): rigid.apply(MIRROR, points) for other, points in self.guides.items()}
         # A mirror image is the best guess, if enough teeth stand on both sides to say where the mirror is.
         if (
             not self.crowns
-            and fdi in mirrored
-            and sum(is_upper(other) == is_upper(fdi) and other in mirrored for other in self.own) >= 2
+            and twin(fdi) in self.sound
+            and sum(is_upper(other) == is_upper(fdi) and other in mirrored for other in self.guides) >= 2
         ):
-            shape = self.labelled(twin(fdi)).moved(carry(mirrored, self.own, fdi, scaled=False) @ MIRROR)
+            extent = self.extent(twin(fdi))
+            shape = mask_shape(extent.tooth, self.grid_of(extent), "twin").moved(
+                carry(mirrored, self.guides, fdi, scaled=False) @ MIRROR
+            )
             # Part of how a twin stands is its own accident. At the end of the arch, a template knows still less.
             shape = toward(shape, self._from_template(fdi), fdi, 0.35 if position(fdi) < 7 else 0.12)
         else:
@@ -96,15 +129,17 @@ class Sites:
         if fdi not in self.templates:
             raise InputError(f"add: the dentition has no tooth {fdi}")
         clouds, upper = {other: shape.points for other, shape in self.templates.items()}, is_upper(fdi)
-        if any(is_upper(other) == upper for other in self.own) or self.crowns:
-            return self.templates[fdi].moved(carry(clouds, self.own, fdi, scaled=not self.crowns))
+        if any(is_upper(other) == upper for other in self.guides) or self.crowns:
+            return self.templates[fdi].moved(carry(clouds, self.guides, fdi, scaled=not self.crowns))
         if upper not in self._ridges:  # A toothless jaw: opposite the other jaw's teeth, and on its own ridge.
-            opposite = carry(clouds, self.own, 11 if upper else 41, scaled=False)
-            bone = self.scan.parts.get(MAXILLA if upper else MANDIBLE)
-            if bone is None and not self.own:
+            opposite = carry(clouds, self.guides, 11 if upper else 41, scaled=False)
+            bone = self.scan.points_of(Kind.JAW).get(MAXILLA if upper else MANDIBLE)
+            if bone is None and not self.guides:
                 raise InputError(
                     f"add: a toothless scan needs a label on the jaw of tooth {fdi}, or --dentition, to place it"
                 )
             jaw = {other: shape.moved(opposite) for other, shape in self.templates.items() if is_upper(other) == upper}
-            self._ridges[upper] = jaw if bone is None else onto_ridge(jaw, rigid.apply(self.frame, bone), not self.own)
+            self._ridges[upper] = (
+                jaw if bone is None else onto_ridge(jaw, rigid.apply(self.frame, bone), not self.guides)
+            )
         return self._ridges[upper][fdi]

@@ -9,7 +9,7 @@ from scipy import ndimage
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.grid import Grid
-from teeth_ops.anatomy.tissues import FIRST_TOOTH
+from teeth_ops.anatomy.labels import Kind, is_kind
 
 #: How far from a tooth an edit reaches, in mm.
 REACH = 2.4
@@ -61,7 +61,7 @@ def guide(
         channels[1] -= 0 if exact else channels[0]
     if remove is not None:
         channels[1] += softened(remove, 0.7)
-    channels[2] = labels >= FIRST_TOOTH
+    channels[2] = is_kind(labels, Kind.TOOTH)
     return channels
 
 

@@ -11,7 +11,7 @@ from scipy.interpolate import make_splprep
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import reference
 from teeth_ops.anatomy.grid import Grid
-from teeth_ops.anatomy.numbering import LOWER_ARCH, SLOTS, UPPER_ARCH
+from teeth_ops.anatomy.numbering import LOWER_ARCH, SLOTS, UPPER_ARCH, successor
 from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.pictures.sheet import sheet
 
@@ -58,7 +58,8 @@ def panorama(sample: Sampler, centres: Mapping[int, np.ndarray]) -> np.ndarray:
     """A slab along the arch, as a panoramic radiograph shows it."""
     columns = zip(UPPER_ARCH, LOWER_ARCH, strict=True)
     usual = {fdi: (0.9, 0.9, 2.8) * reference([fdi])[0] for fdi in SLOTS}  # Whole teeth lie deeper than crowns.
-    shift = np.mean([centre - usual[fdi] for fdi, centre in centres.items()], axis=0)  # large in a toothless scan
+    centres = {successor(fdi): centre for fdi, centre in centres.items() if successor(fdi) in usual}
+    shift = np.mean([centre - usual[fdi] for fdi, centre in centres.items()] or [np.zeros(3)], axis=0)
     places = np.array(
         [
             np.mean([centres[fdi] for fdi in pair if fdi in centres] or [usual[fdi] + shift for fdi in pair], axis=0)

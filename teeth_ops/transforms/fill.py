@@ -3,16 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
-from teeth_ops.anatomy.grid import Box
+from teeth_ops.anatomy.grid import grown
 
 RADIUS = 2
 BALL = np.linalg.norm(np.indices((2 * RADIUS + 1,) * 3) - RADIUS, axis=0) <= RADIUS
 SIGMA = 1.0
 BLUR = 4  # voxels that the smoothing reaches
-
-
-def _grown(box: Box, margin: int) -> Box:
-    return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
 
 
 def _dilated(mask: np.ndarray) -> np.ndarray:
@@ -30,9 +26,9 @@ def fill_cavities(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     used = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
     if not len(used[0]):
         return filled
-    region = _grown(tuple(slice(along[0], along[-1] + 1) for along in used), RADIUS + BLUR)
+    region = grown(tuple(slice(along[0], along[-1] + 1) for along in used), RADIUS + BLUR)
     pieces, values = ndimage.label(_dilated(mask[region].astype(bool)))[0], filled[region]
-    boxes = [_grown(box, BLUR) for box in ndimage.find_objects(pieces)]
+    boxes = [grown(box, BLUR) for box in ndimage.find_objects(pieces)]
     cavities = [(values[box], pieces[box] == number) for number, box in enumerate(boxes, start=1)]
     for part, cavity in cavities:
         nearest = ndimage.distance_transform_cdt(cavity, "taxicab", return_distances=False, return_indices=True)

@@ -12,15 +12,21 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import BorderPad, MapTransform, RandomizableTransform, SpatialCrop, Transform
 
-from teeth_ops.anatomy.numbering import SLOTS, presence, twin
-from teeth_ops.anatomy.tissues import CANAL, FIRST_TOOTH, RIGHT_CANAL, RIGHT_SINUS, SINUS, Levels
+from teeth_ops.anatomy.labels import LABELS, MAX_ID, Kind, is_kind
+from teeth_ops.anatomy.numbering import presence
+from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.errors import InputError
 from teeth_ops.transforms.dentitions import Data
 from teeth_ops.transforms.fill import fill_cavities
 
 MARGIN = 24  # voxels around the teeth
-MIRRORED = np.arange(256, dtype=np.uint8)
-MIRRORED[[*SLOTS, CANAL, RIGHT_CANAL, SINUS, RIGHT_SINUS]] = [*map(twin, SLOTS), RIGHT_CANAL, CANAL, RIGHT_SINUS, SINUS]
+MIRRORED = np.arange(MAX_ID + 1, dtype=np.uint8)
+MIRRORED[list(LABELS)] = [label.mirrored for label in LABELS.values()]
+
+
+def _teeth_in(labels: Any) -> np.ndarray:
+    """The (X, Y, Z) mask of the teeth in a (1, X, Y, Z) label map."""
+    return is_kind(np.asarray(labels[0]).astype(np.uint8), Kind.TOOTH)
 
 
 class ScanToTensorsd(Transform):
@@ -55,7 +61,7 @@ class CropAroundTeethd(MapTransform):
         self.size, self.margin = size, margin
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        teeth = np.argwhere(np.asarray(data[self.keys[1]][0]) >= FIRST_TOOTH)
+        teeth = np.argwhere(_teeth_in(data[self.keys[1]]))
         if not len(teeth):
             raise InputError("expected labelled teeth to crop around, found none")
         size = np.ptp(teeth, axis=0) + 1 + 2 * self.margin if self.size is None else np.array(self.size)
@@ -76,8 +82,8 @@ class ScaleByTissued(MapTransform):
         super().__init__((image, label))
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        image, labels = (np.asarray(data[key][0]) for key in self.keys)
-        scaled = Levels.of(image, labels).scaled(image)[None]
+        image = np.asarray(data[self.keys[0]][0])
+        scaled = Levels.of(image, _teeth_in(data[self.keys[1]])).scaled(image)[None]
         return dict(data) | {self.keys[0]: MetaTensor(scaled).copy_meta_from(data[self.keys[0]])}
 
 
@@ -111,7 +117,8 @@ class RandAddRemoveTeethd(RandomizableTransform, MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         image, labels = np.asarray(data[self.keys[0]][0], np.float32), np.asarray(data[self.keys[1]][0], np.uint8)
-        teeth = np.flatnonzero(np.bincount(labels.ravel(), minlength=FIRST_TOOTH)[FIRST_TOOTH:]) + FIRST_TOOTH
+        values = np.flatnonzero(np.bincount(labels.ravel()))
+        teeth = values[is_kind(values, Kind.PERMANENT_TOOTH)]
         task = self.R.choice(["keep", "add", "remove"])
         count = 0 if task == "keep" else self.R.randint(1, max(int(self.share * len(teeth)), 1) + 1)
         chosen = self.R.permutation(teeth)[:count]
@@ -121,7 +128,7 @@ class RandAddRemoveTeethd(RandomizableTransform, MapTransform):
         made = {
             "condition": condition[None],
             "target": target[None],
-            "teeth": labels[None] >= FIRST_TOOTH,
+            "teeth": is_kind(labels[None], Kind.TOOTH),
             "presence": wanted,
         }
         return dict(data) | {key: torch.tensor(value, dtype=torch.float32) for key, value in made.items()}

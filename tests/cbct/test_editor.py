@@ -6,8 +6,8 @@ from scipy import ndimage
 from support import dice
 
 from teeth_ops import InputError
+from teeth_ops.anatomy.labels import IMPLANT, MANDIBLE
 from teeth_ops.anatomy.numbering import LOWER_ARCH
-from teeth_ops.anatomy.tissues import IMPLANT, MANDIBLE
 from teeth_ops.cbct.editor import CbctEditor
 from teeth_ops.cbct.noise import Noise
 from teeth_ops.cbct.phantom.scanner import HOUNSFIELD

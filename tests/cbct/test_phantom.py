@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from teeth_ops.anatomy.grid import Grid
-from teeth_ops.anatomy.tissues import MANDIBLE, MAXILLA
+from teeth_ops.anatomy.labels import MANDIBLE, MAXILLA
 from teeth_ops.cbct.phantom.head import grow_teeth
 from teeth_ops.cbct.window import window_around
 

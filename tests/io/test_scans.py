@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from support import TINY_CBCT, dice, random_pose, scan_set
+from support import TINY_CBCT, as_itk, dice, random_pose, save, scan_set
 
 import teeth_ops
 from teeth_ops import InputError
@@ -17,21 +17,6 @@ from teeth_ops.cbct.scan import Scan, read_scan
 from teeth_ops.io.label_schemes import SCHEMES
 from teeth_ops.io.scan_sets import find_scans
 from teeth_ops.io.volumes import Volume, read_volume
-
-
-def save(path, values, affine):
-    nib.save(nib.Nifti1Image(values, affine, dtype=values.dtype), path)
-    return path
-
-
-def as_itk(values, affine):
-    image = sitk.GetImageFromArray(np.moveaxis(values, (0, 2), (2, 0)))
-    lps = np.diag([-1, -1, 1, 1]) @ affine
-    spacing = np.linalg.norm(lps[:3, :3], axis=0)
-    image.SetSpacing(spacing)
-    image.SetOrigin(lps[:3, 3])
-    image.SetDirection((lps[:3, :3] / spacing).ravel())
-    return image
 
 
 def in_scheme(labels, name):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from teeth_ops.anatomy.tissues import FIRST_TOOTH
+from teeth_ops.anatomy.labels import Kind, is_kind
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.evaluation.report import Row
 
@@ -22,7 +22,7 @@ def appearance(before: Scan, after: Scan, fdi: int, span: float) -> Row:
     """`span` is the distance from air to enamel. Noise is the robust SD of what smoothing takes away."""
     box, spacing = after.grid.box(after.teeth[fdi], 12), after.grid.spacing
     image, labels, changed = after.image[box].astype(np.float32), after.anatomy(box), before.image != after.image
-    tooth, others = labels == fdi, (labels != fdi) & (labels >= FIRST_TOOTH)
+    tooth, others = labels == fdi, (labels != fdi) & is_kind(labels, Kind.TOOTH)
     near = ndimage.distance_transform_edt(~tooth, spacing) <= 3
     own, theirs = (_dentine(image, ndimage.distance_transform_edt(mask, spacing)) for mask in (tooth, others))
     rest = image - ndimage.gaussian_filter(image, 0.8)

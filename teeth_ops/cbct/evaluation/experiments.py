@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.grid import Grid, resample
+from teeth_ops.anatomy.labels import Kind, is_kind
 from teeth_ops.anatomy.numbering import listed, position, twin
-from teeth_ops.anatomy.tissues import FIRST_TOOTH
 from teeth_ops.cbct import results
 from teeth_ops.cbct.editor import CbctEditor, Edit
 from teeth_ops.cbct.evaluation.appearance import appearance
@@ -91,7 +91,7 @@ class Experiments:
         if edit := self._edit(scan, False, **request):
             box = subject.box(teeth)
             likeness = self._likeness(
-                subject, edit.scan.image[box], subject.truth[box], scan.anatomy(box) >= FIRST_TOOTH
+                subject, edit.scan.image[box], subject.truth[box], is_kind(scan.anatomy(box), Kind.TOOTH)
             )
             self.found.rows["reconstruction"]["All teeth redrawn"].append(likeness)
         if self.fids and (edit := self._edit(scan, True, **request)):
@@ -116,9 +116,7 @@ class Experiments:
             rows["The guess, before the network moves it"].append({"Dice": dice(guess, true)})
             if given := self._edit(gap, False, add=fdi, shapes=self._masks(subject, [fdi])):
                 rows["Given the true mask"].append(likeness(given.scan.image[box]))
-            painted = sites.painter(fdi, gap.levels).paint(
-                gap.levels.scaled(bare[box]), true, grid.moved(sites.frame), fdi
-            )
+            painted = sites.painter(fdi).paint(gap.levels.scaled(bare[box]), true, grid.moved(sites.frame), fdi)
             rows["The true mask, by the painter with no network"].append(likeness(gap.levels.unscaled(painted)))
         rows["The true mask painted flat"].append(likeness(np.where(true, subject.levels.dentine, bare[box])))
         rows["The tooth left out"].append(likeness(bare[box]))
@@ -126,7 +124,7 @@ class Experiments:
         self._removal("One tooth", subject, [fdi], bare)
 
     def _with_less(self, subject: Subject, gap: Scan, fdi: int) -> None:
-        boneless = Scan(gap.volume, gap.labels * (gap.anatomy() >= FIRST_TOOTH), gap.scheme)
+        boneless = Scan(gap.volume, gap.labels * is_kind(gap.anatomy(), Kind.TOOTH), gap.scheme)
         twinless = subject.without([fdi, twin(fdi)])[0] if twin(fdi) in gap.teeth else gap
         for name, scan in (("With tooth labels alone", boneless), ("With the twin missing", twinless)):
             self.found.rows["adding"][name].append(self._overlap(self._edit(scan, False, add=fdi), subject, [fdi]))

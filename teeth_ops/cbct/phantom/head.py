@@ -11,6 +11,7 @@ from torch.nn.functional import grid_sample
 from teeth_ops.anatomy import rigid, tissues
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.grid import Box, Grid
+from teeth_ops.anatomy.labels import LEFT_CANAL, LEFT_SINUS, MANDIBLE, MAXILLA
 from teeth_ops.anatomy.numbering import SLOTS, is_right, is_upper, position, twin
 from teeth_ops.cbct.phantom.jaws import Jaws
 from teeth_ops.cbct.phantom.scanner import Scanner
@@ -105,9 +106,9 @@ class Drawing:
         self.nearest = torch.full(grid.shape, FAR)  # the distance to the nearest tooth
         self.metal: list[np.ndarray] = []
         self.labels = np.zeros(grid.shape, np.uint8)
-        for value, distance in ((tissues.MANDIBLE, around.mandible), (tissues.MAXILLA, around.maxilla)):
+        for value, distance in ((MANDIBLE, around.mandible), (MAXILLA, around.maxilla)):
             self.labels[distance.numpy() < 0] = value
-        for left, distance in ((tissues.CANAL, around.canal), (tissues.SINUS, around.sinus)):
+        for left, distance in ((LEFT_CANAL, around.canal), (LEFT_SINUS, around.sinus)):
             index = np.nonzero(distance.numpy() < 0)
             self.labels[index] = left + (rigid.apply(grid.affine, np.transpose(index))[:, 0] > 0)
 

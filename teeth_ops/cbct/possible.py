@@ -1,0 +1,149 @@
+"""Whether an edit gives anatomy that a patient could have. Each check raises an `InputError` with the reason."""
+
+from collections.abc import Collection
+
+import numpy as np
+from scipy import ndimage
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.frame import tooth_axes
+from teeth_ops.anatomy.labels import BRIDGE, CROWN, IMPLANT, MANDIBLE, MAXILLA, Kind, described, is_kind
+from teeth_ops.anatomy.numbering import is_upper
+from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH
+from teeth_ops.cbct.extent import ENAMEL, HARD, METAL
+from teeth_ops.cbct.proposal import Shape
+from teeth_ops.cbct.sites import Sites
+from teeth_ops.cbct.window import long_axis
+from teeth_ops.errors import InputError
+
+# Shares of a tooth to add.
+MOST_UNSEEN = 0.2  # outside the field of view
+MOST_TAKEN = 0.3  # inside other teeth or the canal; it is moved or trimmed to fit
+MOST_IN_PROSTHESIS = 0.15  # inside crowns and bridges, which a neighbour's may be a part of
+MOST_IN_THE_WAY = 0.06  # inside an implant, a milk tooth or a supernumerary one, which are small
+MOST_DENSE = 0.45  # of its crown in hard tissue that has no label
+MOST_BRIGHT = 0.06  # of it in enamel or metal that has no label
+LEAST_IN_BONE = 0.65  # of its root below BONE_LEVEL
+LABELLED = 0.15  # of its root under the jaw's label, from which that label is trusted to be whole there
+BONE_LEVEL = 11.0  # mm from a tooth's tip: the crown's height, and the 2 mm above a healthy crest
+
+# On the scale from 0 for soft tissue to 1 for dentine.
+CORTEX = 0.28  # A thin one is blurred to this.
+AIR = (-0.55, -0.22)  # Scanners differ in how dark it is.
+TO_CORTEX = np.arange(0, 10, 0.4)  # mm from a root, within which the ridge has its wall
+SHORT_TOOTH = 14.0  # mm
+
+
+class Probe:
+    """Reads a scan at points in the arch frame, as if the `removed` teeth were gone and their sockets had healed."""
+
+    def __init__(self, sites: Sites, removed: Collection[int]) -> None:
+        self.sites, self.scan = sites, sites.scan
+        self.grid = sites.scan.grid.moved(sites.frame)
+        self.extents = [sites.extent(value) for value in removed]
+
+    def _index(self, points: np.ndarray) -> np.ndarray:
+        return np.clip(self.grid.indices(points).round().astype(int), 0, np.subtract(self.grid.shape, 1))
+
+    def seen(self, points: np.ndarray) -> np.ndarray:
+        return self.sites.field.holds(rigid.apply(np.linalg.inv(self.sites.frame), points))
+
+    def freed(self, points: np.ndarray) -> np.ndarray:
+        """Where a removed tooth stood."""
+        index, freed = self._index(points), np.zeros(len(points), bool)
+        for extent in self.extents:
+            own = index - [side.start for side in extent.box]
+            inside = ((own >= 0) & (own < extent.tooth.shape)).all(1)
+            freed[inside] |= extent.whole[tuple(own[inside].T)]
+        return freed
+
+    def labels(self, points: np.ndarray) -> np.ndarray:
+        index = self._index(points)
+        box = tuple(map(slice, index.min(0), index.max(0) + 1))
+        return self.scan.anatomy(box)[tuple((index - index.min(0)).T)] * ~self.freed(points)
+
+    def density(self, points: np.ndarray) -> np.ndarray:
+        """At (..., 3) points, with the removed teeth still there."""
+        return self.sites.levels.density(self.scan.image[tuple(np.moveaxis(self._index(points), -1, 0))])
+
+
+def check_removal(sites: Sites, value: int) -> None:
+    """Refuse to remove a tooth if a part of it, or what it carries, would stay behind."""
+    if sites.extent(value).bridged:
+        raise InputError(f"remove: {described(value)} carries a bridge, which would be left with no support")
+    region = sites.scan.regions[value]
+    if region.length < SHORT_TOOTH and not region.cut and is_kind(value, Kind.PERMANENT_TOOTH):
+        probe, points = Probe(sites, [value]), sites.points[value]
+        for way in (tooth_axes(value)[2], -tooth_axes(value)[2]):
+            end = points[points @ way > (points @ way).max() - 2]
+            beyond = np.concatenate([end + step * way for step in (2.5, 4)])
+            if np.mean((probe.density(beyond) > 0.8) & (probe.labels(beyond) == 0) & ~probe.freed(beyond)) > 0.55:
+                raise InputError(
+                    f"remove: the label of {described(value)} is only {region.length:.0f} mm long, and the tooth goes "
+                    "on beyond it; label all of it"
+                )
+
+
+def _check_room(probe: Probe, fdi: int, points: np.ndarray) -> None:
+    labels = probe.labels(points)
+    limits = (
+        (is_kind(labels, Kind.MILK_TOOTH | Kind.SUPERNUMERARY) | (labels == IMPLANT), MOST_IN_THE_WAY),
+        (np.isin(labels, (CROWN, BRIDGE)), MOST_IN_PROSTHESIS),
+        (is_kind(labels, Kind.OBSTACLE), MOST_TAKEN),
+    )
+    for taken, limit in limits:
+        if taken.mean() > limit:
+            raise InputError(
+                f"add: there is no room for tooth {fdi}; {taken.mean():.0%} of its place is taken, "
+                f"most of it by {described(np.bincount(labels[taken]).argmax())}"
+            )
+
+
+def _enclosed(probe: Probe, fdi: int, root: np.ndarray) -> np.ndarray:
+    """Whether points lie in bone, by the image. Marrow is as dark as muscle, but has a cortex on every side."""
+    distal, buccal, up = tooth_axes(fdi)
+    angles = np.radians([0, 45, 135, 180, 225, 315])  # Along the ridge there is no wall.
+    ways = np.outer(np.cos(angles), buccal) + np.outer(np.sin(angles), distal)
+    rays = root[:, None, None] + ways[:, None] * TO_CORTEX[:, None]
+    # A wall runs up and down, and noise does not. Air is wider than the fat between trabeculae.
+    density = np.mean([probe.density(rays + step * up) for step in (-1, -0.5, 0, 0.5, 1)], axis=0)
+    darkest = probe.sites.levels.density(np.percentile(probe.scan.image[::8, ::8, ::8], 1))
+    air = ndimage.maximum_filter1d(density, 5) < np.clip(0.75 * darkest, *AIR)
+    unseen = ~probe.seen(rays.reshape(-1, 3)).reshape(density.shape)
+    past_air = np.maximum.accumulate(air & ~unseen, axis=-1)
+    walled = (((density > CORTEX) | unseen) & ~past_air)[..., TO_CORTEX > 0.7].any(-1)
+    return (walled.sum(1) >= len(ways) - 1) | (density[:, 0, 0] > HARD)
+
+
+def root_in_bone(probe: Probe, fdi: int, root: np.ndarray) -> float:
+    """The share of a root's points that lie in its jaw: by the jaw's label, or by the image where that has none."""
+    root = root[:: len(root) // 200 + 1]
+    labels = probe.labels(root)
+    jaw = labels == (MAXILLA if is_upper(fdi) else MANDIBLE)
+    held = probe.freed(root) | is_kind(labels, Kind.OBSTACLE) | jaw
+    if held.mean() < LEAST_IN_BONE and jaw.mean() < LABELLED:
+        held |= _enclosed(probe, fdi, root) & ~is_kind(labels, Kind.JAW | Kind.AIR_SPACE)
+    return float(held.mean())
+
+
+def check_addition(sites: Sites, fdi: int, shape: Shape, removed: Collection[int]) -> None:
+    """Refuse to add tooth `fdi` in this `shape`, in the arch frame, where something else is or where no bone is."""
+    probe = Probe(sites, removed)
+    seen = probe.seen(shape.points)
+    if 1 - seen.mean() > MOST_UNSEEN:
+        raise InputError(f"add: tooth {fdi} would lie outside the field of view ({1 - seen.mean():.0%} of it)")
+    height = shape.points @ long_axis(shape.points, tooth_axes(fdi)[2])
+    points, depth = shape.points[seen], height.max() - height[seen]
+    _check_room(probe, fdi, points)
+
+    labels = probe.labels(points)
+    density = probe.density(points) * (~probe.freed(points) & ~is_kind(labels, Kind.OBSTACLE))
+    crown = depth < CROWN_DEPTH
+    buried = shape.source != "mask" and np.sum(density[crown] > HARD) > MOST_DENSE * crown.sum()
+    if buried or np.mean(density > np.where(crown, ENAMEL, METAL)) > MOST_BRIGHT:
+        raise InputError(
+            f"add: something dense stands where tooth {fdi} would: a tooth or a restoration that has no label, or bone"
+        )
+    root = points[depth > BONE_LEVEL]
+    if len(root) and (share := root_in_bone(probe, fdi, root)) < LEAST_IN_BONE:
+        raise InputError(f"add: the roots of tooth {fdi} would not be in bone; {1 - share:.0%} of them lie outside it")

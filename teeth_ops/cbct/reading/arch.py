@@ -1,0 +1,181 @@
+"""Whether teeth have the places and the sizes that their numbers promise."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.frame import reference, tooth_axes
+from teeth_ops.anatomy.labels import Kind, described, is_kind
+from teeth_ops.anatomy.numbering import ARCHES, is_upper, occlusal_sign, position, successor
+from teeth_ops.anatomy.schemes import MAX_MISFIT
+from teeth_ops.anatomy.whole_teeth import (
+    CROWN_DEPTH,
+    usual_centre,
+    usual_direction,
+    usual_length,
+    usual_section,
+    usual_width,
+)
+from teeth_ops.cbct.reading.frame import placed_teeth
+from teeth_ops.cbct.reading.regions import Region
+
+# In mm. The limits leave room for crowding, drift into a gap and impacted teeth.
+UNERUPTED = 5.0  # below the other teeth of its jaw
+OVERERUPTED = 10.0  # above them; a tooth of the other jaw is 17 mm above
+FARTHEST = 15.0  # from its place, for a tooth that has erupted
+FARTHEST_UNERUPTED = 28.0
+OVERTAKING = 2.5  # by which a tooth may stand beyond its neighbour
+TOO_WIDE = 4.0  # by which a crown may be wider than usual; the narrowest tooth has 5
+USUAL_JAW_SHIFT = 5.0  # between the jaws, seen from above
+FARTHEST_JAW_SHIFT = 22.0  # An open mouth swings the lower jaw back.
+
+# Sections, as shares of the usual ones. A molar's is twice a premolar's.
+TOO_LARGE = 1.62
+TOO_SMALL = 0.62
+MILK_SLACK = 1.5  # Milk teeth are so small that a loose outline adds much to them.
+SIZE_WEIGHT = 8.0  # mm of misfit for teeth that are e times too large or too small
+DIRECTION_WEIGHT = 3.0  # and for crowns that point the wrong way
+WHOLE_LENGTH = 16.0  # mm; a shorter tooth may be a stump or a germ
+
+# A sound tooth has at least these shares of the length and the section that the patient's others promise.
+SOUND_LENGTH = 0.78
+SOUND_SECTION = 0.6
+SOUND_FACING = np.cos(np.radians(50))
+
+
+class Arch:
+    """A scan's `regions`, by label value, in the arch `frame`. At least one is a permanent or a milk tooth."""
+
+    def __init__(self, regions: Mapping[int, Region], frame: np.ndarray) -> None:
+        self.regions, self.frame = regions, frame
+        self.teeth = placed_teeth(regions)
+        self.crowns: dict[int, np.ndarray] = {}
+        self.facing: dict[int, float] = {}  # 1 for a crown that points as it should, and -1 for the reverse
+        heights = {}
+        for fdi, tooth in self.teeth.items():
+            points = rigid.apply(frame, tooth.points)
+            height = points[:, 2] * occlusal_sign(fdi)
+            self.crowns[fdi] = points[height > height.max() - CROWN_DEPTH].mean(0)
+            self.facing[fdi] = float(frame[:3, :3] @ tooth.crownward @ usual_direction(fdi))
+            heights[fdi] = height.mean() - usual_centre(fdi)[2] * occlusal_sign(fdi)
+        self.jaws = [jaw for arch in ARCHES if (jaw := [fdi for fdi in arch if fdi in self.teeth])]
+        # How far each tooth stands out of its jaw's row, in mm. The row is that of the teeth that have erupted.
+        self.eruption: dict[int, float] = {}
+        self.offsets: dict[int, float] = {}  # and how far from its place, seen from above
+        for jaw in self.jaws:
+            row = np.percentile([heights[fdi] for fdi in jaw], 60, method="nearest")
+            self.eruption |= {fdi: heights[fdi] - row for fdi in jaw}
+            crowns = np.array([self.crowns[fdi] for fdi in jaw]) * (1, 1, 0)
+            places = reference(jaw) * (1, 1, 0)
+            self.offsets |= zip(jaw, _level_offsets(crowns, places, [*map(self._erupted, jaw)]), strict=True)
+
+    def _erupted(self, fdi: int) -> bool:
+        return self.eruption[fdi] > -UNERUPTED
+
+    def _width(self, fdi: int) -> float:
+        """Of a permanent tooth's crown along the arch, or 0 if it lies too slanted to say."""
+        tooth = self.regions.get(fdi)
+        if tooth is None or self.facing.get(fdi, 0) < 0.6:
+            return 0.0
+        up, distal = rigid.unit(tooth.crownward), tooth_axes(fdi)[0] @ self.frame[:3, :3]
+        height = tooth.points @ up
+        along = tooth.points[height > height.max() - CROWN_DEPTH] @ rigid.unit(distal - (distal @ up) * up)
+        return float(np.ptp(np.percentile(along, (0.5, 99.5))))
+
+    def _named(self, fdi: int) -> str:
+        return described(next(value for value, region in self.regions.items() if region is self.teeth[fdi]))
+
+    @property
+    def place_misfit(self) -> float:
+        """The worse jaw's root mean square distance from an average arch, in mm."""
+        rows = ([self.offsets[fdi] for fdi in jaw if self._erupted(fdi)] for jaw in self.jaws)
+        return max(float(np.sqrt(np.mean(np.square(row)))) for row in rows)
+
+    @property
+    def jaw_shift(self) -> float:
+        shifts = [np.mean([self.crowns[fdi] for fdi in jaw] - reference(jaw), axis=0) for jaw in self.jaws]
+        return float(np.linalg.norm((shifts[0] - shifts[-1])[:2]))
+
+    def sizes(self) -> tuple[dict[int, float], float]:
+        """Each tooth's section as a share of the usual one, and this patient's typical share."""
+        kinds = Kind.PERMANENT_TOOTH | Kind.MILK_TOOTH
+        shares = {
+            value: region.section / usual_section(value)
+            for value, region in self.regions.items()
+            if is_kind(value, kinds)
+        }
+        whole = [share for value, share in shares.items() if not self.regions[value].cut]
+        return shares, float(np.median(whole or list(shares.values())))
+
+    def misfit(self) -> float:
+        """In mm: that of the places, and more for wrong sizes, wrong directions and jaws that do not meet."""
+        shares, typical = self.sizes()
+        # Outlines that are drawn tight or loose change all sizes alike, and are forgiven by half.
+        errors = {value: np.log(share / np.sqrt(typical)) for value, share in shares.items()}
+        errors = {value: max(error, error / 5) if self.regions[value].cut else error for value, error in errors.items()}
+        return float(
+            self.place_misfit
+            + SIZE_WEIGHT * np.sqrt(np.mean(np.clip(list(errors.values()), -0.7, 0.7) ** 2))
+            + DIRECTION_WEIGHT * np.mean(np.maximum(np.negative(list(self.facing.values())), 0))
+            + 0.3 * max(self.jaw_shift - USUAL_JAW_SHIFT, 0)
+        )
+
+    def sound_teeth(self) -> list[int]:
+        """The permanent teeth that have a crown and a root and stand in the row: no stump, pontic or impacted tooth."""
+        teeth = {fdi: region for fdi, region in self.teeth.items() if self.regions.get(fdi) is region}
+        sections, typical_section = self.sizes()
+        lengths = {fdi: region.length / usual_length(fdi) for fdi, region in teeth.items()}
+        shortest = SOUND_LENGTH * np.clip(np.percentile([*lengths.values(), 1], 60), 0.75, 1)
+        return [
+            fdi
+            for fdi in teeth
+            if lengths[fdi] > shortest
+            and sections[fdi] > SOUND_SECTION * min(typical_section, 1)
+            and self._erupted(fdi)
+            and self.facing[fdi] > SOUND_FACING * np.linalg.norm(teeth[fdi].crownward)
+        ]
+
+    def objections(self) -> Iterator[str]:
+        """What no patient has, the plainest first."""
+        shares, typical = self.sizes()
+        for value, share in shares.items():
+            region, name = self.regions[value], described(value)
+            if share > TOO_LARGE * np.clip(typical, 0.9, 1.25) * (MILK_SLACK if successor(value) != value else 1):
+                yield (
+                    f"expected {name} to be about {usual_section(value)} mm² across, found {region.section:.0f}: "
+                    "one id is on two teeth, or on a tooth of another kind"
+                )
+            if (width := self._width(value)) and width > usual_width(value) + TOO_WIDE:
+                yield f"expected {name} to be {usual_width(value)} mm wide, found {width:.0f}: one id is on two teeth"
+            whole = region.length > WHOLE_LENGTH and not region.cut
+            if whole and position(value) in (6, 7) and share < TOO_SMALL * np.clip(typical, 0.5, 1.05):
+                yield f"expected {name} to be a molar, found a tooth of only {region.section:.0f} mm² across"
+        if self.place_misfit > MAX_MISFIT or self.jaw_shift > FARTHEST_JAW_SHIFT:
+            yield "expected numbered teeth on an arch, found that their numbers do not put them on one"
+        for fdi, offset in sorted(self.offsets.items(), key=lambda item: -item[1]):
+            if offset > (FARTHEST if self._erupted(fdi) else FARTHEST_UNERUPTED):
+                yield f"expected {self._named(fdi)} at its place in the arch, found it {offset:.0f} mm away"
+        for jaw in self.jaws:
+            yield from self._jaw_objections(jaw)
+
+    def _jaw_objections(self, jaw: list[int]) -> Iterator[str]:
+        side = "upper" if is_upper(jaw[0]) else "lower"
+        if np.mean([self.facing[fdi] for fdi in jaw]) < -0.4:
+            yield f"expected the {side} crowns to face the other jaw, found their roots there; are they {side} teeth?"
+        for fdi in jaw:
+            if self.eruption[fdi] > OVERERUPTED and self.facing[fdi] < 0:
+                yield f"expected {self._named(fdi)} in the {side} jaw, found it in the other"
+        for a, b in pairwise(filter(self._erupted, jaw)):
+            along = rigid.unit(np.diff(reference([a, b]), axis=0)[0] * (1, 1, 0))
+            if (self.crowns[b] - self.crowns[a]) @ along < -OVERTAKING:
+                yield f"expected {self._named(a)} and {self._named(b)} in their order, found them swapped"
+
+
+def _level_offsets(crowns: np.ndarray, places: np.ndarray, counted: list[bool]) -> np.ndarray:
+    """How far (N, 3) level points are from their places, once the `counted` ones are turned and shifted onto theirs."""
+    found, wanted = (points[:, 0] + 1j * points[:, 1] for points in (crowns, places))
+    found -= found[counted].mean()
+    wanted -= wanted[counted].mean()
+    return np.abs(found * np.exp(1j * np.angle(np.vdot(found[counted], wanted[counted]))) - wanted)
