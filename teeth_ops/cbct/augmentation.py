@@ -42,7 +42,7 @@ def random_edit(editor: CbctEditor, scan: Scan, rng: np.random.Generator, most: 
     seed = int(rng.integers(2**31))
     sites = Sites(scan, editor.bank, seed)
     removable = (fdi for fdi in rng.permutation(teeth).tolist() if _passes(check_removal, sites, fdi))
-    gone = list(islice(removable, rng.integers(1, min(most, len(teeth) // 2) + 1)))
+    gone = list(islice(removable, int(rng.integers(1, min(most, len(teeth) // 2) + 1))))
     if not gone:
         raise NothingToEditError("expected a tooth that can be removed, found none")
     # Only in quadrants that have teeth: the others may be outside the field of view.

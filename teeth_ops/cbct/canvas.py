@@ -90,7 +90,7 @@ class Canvas:
         """Blend in the site `drawn` without a tooth, and take its label away. It had the `place` of that tooth."""
         near = grown(ndimage.find_objects(extent.whole.view(np.uint8))[0], int(REACH / self.grid.spacing.min()) + 2)
         tooth = extent.whole[near]
-        corner = np.add(*([side.start for side in box] for box in (extent.box, near))).tolist()
+        corner = [outer.start + inner.start for outer, inner in zip(extent.box, near, strict=True)]
         box = tuple(slice(start, start + side) for start, side in zip(corner, tooth.shape, strict=True))
         self._blend(box, tooth, extent.kept[near], resample(drawn, window, self.grid.cropped(box), 3), REMOVED_FADE)
         self.unlabel(value, place, extent)

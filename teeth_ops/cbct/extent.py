@@ -108,7 +108,7 @@ def _carriers(areas: np.ndarray) -> list[int]:
     return [value for value in wide if jaw is None or jaws.get(value, jaw) == jaw]
 
 
-def _carried(anatomy: np.ndarray, value: int, prosthesis: int, up: np.ndarray, grid: Grid, slack: float) -> np.ndarray:
+def _carried(anatomy: np.ndarray, value: int, prosthesis: int, grid: Grid, slack: float) -> np.ndarray:
     """The part of the crowns, or of the bridges, that rests on this tooth."""
     carried = np.zeros(anatomy.shape, bool)
     if prosthesis not in anatomy:
@@ -116,12 +116,13 @@ def _carried(anatomy: np.ndarray, value: int, prosthesis: int, up: np.ndarray, g
     pieces, count = ndimage.label(anatomy == prosthesis, TOUCHING)
     supports = is_kind(anatomy, Kind.TOOTH) | (anatomy == IMPLANT)
     for piece in (pieces == number for number in range(1, count + 1)):
-        contact = _contact(_distance(piece, grid), grid, slack)
-        carriers = _carriers(np.bincount(anatomy[supports], contact[supports], minlength=1))
-        if value in carriers:  # The crowns of neighbours touch, and are one piece. Each has what stands above it.
-            stumps = (anatomy == value, np.isin(anatomy, carriers) & (anatomy != value))
-            own, other = (_distance(stump | _moved(stump, THICKEST_CAP * up, grid), grid) for stump in stumps)
-            carried |= piece & (own <= other)
+        contact = _contact(_distance(piece, grid), grid, slack) * supports
+        carriers = _carriers(np.bincount(anatomy.ravel(), contact.ravel()))
+        if value in carriers:  # The crowns of neighbours touch, and are one piece. Each is round about its seat.
+            points = np.argwhere(piece) * grid.spacing
+            seats = (np.argwhere((anatomy == one) & (contact > 0)) * grid.spacing for one in carriers)
+            beyond = [rigid.norm(points - seat.mean(0)) - np.sqrt(2 * seat.var(0).sum()) for seat in seats]
+            carried[piece] = np.argmin(beyond, axis=0) == carriers.index(value)
     return carried
 
 
@@ -169,7 +170,6 @@ def extent_of(scan: Scan, value: int, region: Region, levels: Levels) -> Extent:
     box = scan.grid.box(region.points, MARGIN)
     grid, anatomy, density = scan.grid.cropped(box), scan.anatomy(box), levels.density(scan.image[box])
     hard = density > HARD
-    up = rigid.unit(region.crownward)
     tooth = _own_pieces(anatomy, value, hard, grid)
     outside = ndimage.label(np.pad(~tooth, 1, constant_values=True))[0]
     tooth = outside[1:-1, 1:-1, 1:-1] != outside[0, 0, 0]
@@ -180,11 +180,11 @@ def extent_of(scan: Scan, value: int, region: Region, levels: Levels) -> Extent:
     if slack := _slack(region, anatomy, value, density, grid):
         to_others = _distance(is_kind(anatomy, Kind.TOOTH) & ~tooth, grid)
         own = ~others & (_distance(tooth, grid) < to_others)
-        grown = _loosened(tooth, slack, up, hard & (anatomy == 0), grid)
+        grown = _loosened(tooth, slack, rigid.unit(region.crownward), hard & (anatomy == 0), grid)
         tooth, rest = (tooth | (mask & own) for mask in grown)
         others |= (to_others <= slack + BLUR) & hard & ~rest
-    crown = _carried(anatomy, value, CROWN, up, grid, slack)
+    crown = _carried(anatomy, value, CROWN, grid, slack)
     caps, strangers, bridged = _unlabelled(rest | crown, rest | others | (anatomy != 0), density, grid)
-    bridged |= bool(_carried(anatomy, value, BRIDGE, up, grid, slack).any())
+    bridged |= bool(_carried(anatomy, value, BRIDGE, grid, slack).any())
     whole = rest | crown | caps
     return Extent(box, tooth | crown | caps, whole, (others | strangers) & ~whole, bool((crown | caps).any()), bridged)

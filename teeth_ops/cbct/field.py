@@ -41,7 +41,7 @@ class FieldOfView:
     def is_padding(self, index: np.ndarray) -> np.ndarray:
         """For (N, 3) indices of voxels."""
         padding = np.zeros(len(index), bool)
-        filled = np.flatnonzero(self.image[tuple(index.T)] == self.fill) if self.fill is not None else []
+        filled = np.flatnonzero(self.image[tuple(index.T)] == self.fill) if self.fill is not None else np.empty(0, int)
         for start in range(0, len(filled), 4096):  # in pieces that stay in the cache
             some = filled[start : start + 4096]
             padding[some] = (index[some] @ self._planes[:, :3].T + self._planes[:, 3]).max(1) > -0.5

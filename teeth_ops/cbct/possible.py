@@ -19,7 +19,7 @@ from teeth_ops.errors import InputError
 # Shares of a tooth to add.
 MOST_UNSEEN = 0.2  # outside the field of view
 MOST_TAKEN = 0.3  # inside other teeth or the canal; it is moved or trimmed to fit
-MOST_IN_PROSTHESIS = 0.15  # inside crowns and bridges, which a neighbour's may be a part of
+MOST_IN_PROSTHESIS = 0.1  # inside crowns and bridges, which a neighbour's may be a part of
 MOST_IN_THE_WAY = 0.06  # inside an implant, a milk tooth or a supernumerary one, which are small
 MOST_DENSE = 0.45  # of its crown in hard tissue that has no label
 MOST_BRIGHT = 0.06  # of it in enamel or metal that has no label
@@ -95,7 +95,7 @@ def _check_room(probe: Probe, fdi: int, points: np.ndarray) -> None:
         if taken.mean() > limit:
             raise InputError(
                 f"add: there is no room for tooth {fdi}; {taken.mean():.0%} of its place is taken, "
-                f"most of it by {described(np.bincount(labels[taken]).argmax())}"
+                f"most of it by {described(int(np.bincount(labels[taken]).argmax()))}"
             )
 
 
