@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from teeth_ops.anatomy import rigid, star
-from teeth_ops.anatomy.dentition import Tooth
+from teeth_ops.anatomy.dentition import Tooth, area_vectors
 from teeth_ops.anatomy.sampling import farthest_points
-from teeth_ops.geometry.meshes import is_closed
+from teeth_ops.geometry.meshes import rim
 
 SUPPORT = 250  # vertices that the new surface runs through, which puts them about 0.8 mm apart
 VERTICES = 1500  # of the new surface, as many as a generated crown has
@@ -21,12 +21,20 @@ def _sphere() -> Tooth:
     return Tooth(directions, star.wrap(directions))
 
 
+def _lacks_sides(crown: Tooth) -> bool:
+    """Whether a hole reaches into the half of the crown that is away from the gum, where it is open anyway."""
+    if not len(points := rim(crown.vertices, crown.faces)):
+        return False
+    upward = area_vectors(crown.vertices, crown.faces).sum(0)
+    return bool(((points - crown.centroid) @ upward).max() > 0)
+
+
 def completed(crown: Tooth) -> Tooth:
-    """An open crown as a closed one, whose surface curves on across each hole. A closed crown stays as it is.
+    """A crown with holes in its sides as a closed one, whose surface curves on across them. Others stay as they are.
 
     A scanner sees nothing where two teeth meet. Without this, a contact point would be found on the rim of that hole.
     """
-    if is_closed(crown.vertices, crown.faces):
+    if not _lacks_sides(crown):
         return crown
     from scipy.interpolate import RBFInterpolator  # It is slow to load, and generated crowns are closed.
 

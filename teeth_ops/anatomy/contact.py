@@ -26,6 +26,7 @@ TOUCH = 0.04  # mm; the gap left between teeth that touch
 TOLERANCE = 0.025  # mm of penetration at which a dentition is settled
 STILL = 0.005  # mm; after a step this short, more would change nothing
 LEVER = 9.0  # mm; a turn of 1 radian costs as much as a shift this long
+ROOT_LEVER = 25.0  # mm; the same for a tooth with a root, which would otherwise swing aside too readily
 PATCHES = 8  # contacts kept for each side of a pair of teeth
 GIVE = 0.01  # goals are springs, so that contacts win where both cannot be met
 
@@ -110,12 +111,13 @@ def _project(rows: np.ndarray, effects: np.ndarray, low: np.ndarray, high: np.nd
     return motion
 
 
-def _mobility(numbers: list[int]) -> np.ndarray:
+def _mobility(numbers: list[int], lever: float) -> np.ndarray:
     """How a force on one tooth moves all (6T, 6T). Neighbours follow it, so that an arch bends and does not step."""
     place = np.array([arch_index(fdi) + 100 * is_upper(fdi) for fdi in numbers])
     apart = np.abs(place[:, None] - place)
     follow = 0.3 * (apart == 0) + 0.7 * np.exp(-0.5 * (apart / 2) ** 2) + 0.3 * (apart < 50)
-    shifts, turns = np.diag([1, 1, 1, 0, 0, 0]), np.diag([0, 0, 0, 1, 1, 1]) / LEVER**2
+    shifts = np.diag([1, 1, 1, 0, 0, 0])
+    turns = np.diag([0, 0, 0, 1, 1, 1]) / lever**2
     return (np.kron(follow, shifts) + np.kron(np.eye(len(numbers)), turns)).astype(np.float32)
 
 
@@ -157,7 +159,7 @@ class ContactSolver:
             planes,
         )
         poses = np.array([rigid.fit_rigid(crowns[fdi].vertices[::7], dentition[fdi].vertices[::7]) for fdi in numbers])
-        mobility = _mobility(numbers)
+        mobility = _mobility(numbers, ROOT_LEVER if self.whole else LEVER)
         front = self.front.only(numbers)
         for step in range(steps + 30):
             centres = np.einsum("tij,tj->ti", poses[:, :3, :3], origins) + poses[:, :3, 3]

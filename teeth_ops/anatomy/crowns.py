@@ -10,8 +10,20 @@ from teeth_ops.anatomy.frame import arch_frame
 from teeth_ops.anatomy.numbering import occlusal_sign, position
 
 TALLEST_CROWN = 14.5  # mm
+LONGEST_FRONT_CROWN = 18.5  # mm in any direction
 #: How much of a tooth an intraoral scan shows, from central incisor to third molar, in mm.
 CROWN_HEIGHTS = (9.0, 8.5, 9.0, 7.5, 6.5, 6.5, 6.0, 6.0)
+
+
+def _heights(vertices: np.ndarray, fdi: int) -> np.ndarray:
+    """Toward the other jaw, for vertices in the arch frame. A front tooth that leans far is measured along itself."""
+    heights = vertices[:, 2] * occlusal_sign(fdi)
+    if position(fdi) > 3 or np.ptp(heights) > TALLEST_CROWN:
+        return heights
+    offsets = vertices - vertices.mean(0)
+    axis = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+    along = offsets @ axis * np.sign(axis[2]) * occlusal_sign(fdi)
+    return along if np.ptp(along) > LONGEST_FRONT_CROWN else heights
 
 
 def crowns_of(dentition: Dentition) -> Dentition:
@@ -22,7 +34,7 @@ def crowns_of(dentition: Dentition) -> Dentition:
             continue
         frame = arch_frame(jaw)
         for fdi, tooth in jaw.teeth.items():
-            height = rigid.apply(frame, tooth.vertices)[:, 2] * occlusal_sign(fdi)
+            height = _heights(rigid.apply(frame, tooth.vertices), fdi)
             if np.ptp(height) > TALLEST_CROWN:
                 neck = height.max() - CROWN_HEIGHTS[position(fdi) - 1]
                 teeth[fdi] = tooth.part(height[tooth.faces].mean(1) > neck)

@@ -29,11 +29,18 @@ USUAL_SCALES = (0.88, 1.12)  # beyond these, size itself speaks against a number
 WIDTH_OUTLIER = 2.5  # mm; a peg-shaped or half-erupted tooth counts as no farther off than this
 WIDTH_WEIGHT = 3.0  # mm of misfit for each mm by which the widths are off; they vary less than places do
 RIVAL_MARGIN = 1.5  # mm² by which other numbers must explain the widths better, to speak against these
-TOO_LARGE = 1.4  # times a kind's usual size; a molar covers 1.8 times a premolar's area
-TWO_TEETH = 1.7  # times its usual width, at which one number covers two neighbours
-TOO_SMALL = 0.63  # times a first molar's area, of which a premolar covers 0.55
+SOUND_WIDTHS = 0.5  # mm²; right numbers leave a mean square of about 0.2
+# Multiples of a kind's usual size, in a person of the size that the other teeth show.
+MOLAR_WIDTH = 1.3  # a molar is 1.5 times as wide as a premolar
+MOLAR_AREA = 1.36  # and covers 1.8 times its area, which turning a premolar does not change
+THICKEST = 1.45  # of a crown's width, for its narrower side
+TWO_TEETH = 1.8  # of a crown's width, at which one number covers two neighbours
+PREMOLAR_AREA = 0.63  # a premolar covers 0.55 of a first molar's area
+
 MAX_STRAY = 12.0  # mm from its place in the arch, for a tooth that is not often impacted
 MIN_CURVE = 4.0  # mm, as `spans_arch` takes it; crowding can bend a flatter row of teeth the other way
+FULL_CURVE = 14.0  # mm; a row that curves less than this is short enough for one high canine to tilt its frame
+UPRIGHT_INCISOR = 0.22  # the least that `_pointing` finds for incisors in a frame that is about right
 MIN_POINTING = 0.4  # about what one incisor gives
 
 
@@ -103,6 +110,17 @@ def _pointing(tooth: Tooth, fdi: int) -> float:
     return float(flare + 2 * area_vectors(tooth.vertices, tooth.faces).sum(0) @ axes[2] / areas.sum())
 
 
+def _way_up(teeth: Mapping[int, Tooth], row: Sequence[int], frame: np.ndarray) -> int:
+    """1 if the crowns plainly point toward the other jaw in this arch frame, -1 if away from it, and otherwise 0."""
+    pointing = {fdi: _pointing(teeth[fdi].moved(frame), fdi) for fdi in row}
+    total = sum(pointing.values())
+    plain = abs(total) > MIN_POINTING and spans_arch(row, MIN_CURVE)
+    if not spans_arch(row, FULL_CURVE):  # Only incisors show by their shape that the frame is not on its side.
+        incisors = [np.sign(total) * pointing[fdi] for fdi in row if position(fdi) <= 2]
+        plain = plain and sum(incisors) > UPRIGHT_INCISOR * len(incisors)
+    return int(np.sign(total)) if plain else 0
+
+
 def _widths(crown: Tooth, fdi: int) -> tuple[float, float]:
     return crown_width(crown, fdi), float(np.ptp(crown.vertices @ tooth_axes(fdi)[1]))
 
@@ -120,18 +138,25 @@ def _width_error(row: Sequence[int], widths: np.ndarray) -> float:
     return float((np.nansum(errors**2) + oddness**2) / np.isfinite(errors).sum())
 
 
+def _is_suspect(fdi: int, along: float, across: float) -> bool:
+    """Whether a crown with these multiples of its usual widths is of another kind, however it is turned."""
+    if position(fdi) in (4, 5):
+        return along > MOLAR_WIDTH and along * across > MOLAR_AREA
+    if position(fdi) == 6 and along * across < PREMOLAR_AREA:
+        return True
+    return position(fdi) not in (3, 8) and along > TWO_TEETH  # Canines and third molars may lie on their sides.
+
+
 def _suspects(row: Sequence[int], widths: np.ndarray) -> list[str]:
-    """Teeth that are too large for their kind however they are turned, and first molars that are too small."""
     usual = _usual_widths(row)
-    ratios = widths / usual / np.nanmedian(widths / usual)
-    found = []
-    for fdi, (along, across), ratio, (usual_along, _) in zip(row, widths, ratios, usual, strict=True):
-        # Front teeth and the last molars may lean far or lie on their sides, which adds to one width only.
-        size = ratio.prod() if 4 <= position(fdi) <= 6 else ratio[0] * min(across / along, 1)
-        merged = position(fdi) in (1, 2, 7) and ratio[0] > TWO_TEETH
-        if size > TOO_LARGE or merged or (position(fdi) == 6 and size < TOO_SMALL):
-            found.append(f"{fdi} is {along:.1f} mm wide, where {usual_along:.1f} is usual")
-    return found
+    scale = np.nanmedian(widths / usual)
+    ratios = widths / usual / scale
+    too_thick = widths.min(1) > THICKEST * scale * usual[:, 0]
+    return [
+        f"{fdi} is {widths[index, 0]:.1f} mm wide, where {usual[index, 0]:.1f} is usual"
+        for index, fdi in enumerate(row)
+        if too_thick[index] or _is_suspect(fdi, *ratios[index])
+    ]
 
 
 def _rivals(row: Sequence[int]) -> dict[str, list[int]]:
@@ -157,10 +182,8 @@ def jaw_evidence(teeth: Mapping[int, Tooth]) -> Evidence:
         found = f"expected numbered teeth on an arch, found them {arch_misfit:.0f} mm off one"
         return Evidence((1 + WIDTH_WEIGHT / 2) * arch_misfit, found)
 
-    frame = fit_frame(row, centres)
-    pointing = sum(_pointing(teeth[fdi].moved(frame), fdi) for fdi in row)
-    clear = abs(pointing) > MIN_POINTING and spans_arch(row, MIN_CURVE)
-    mirrored = clear and pointing < 0
+    way = _way_up(teeth, row, fit_frame(row, centres))
+    mirrored = way < 0
     sided = [twin(fdi) for fdi in row] if mirrored else row  # so that it is the roots that are cut off
     crowns = in_arch_frame(crowns_of(Dentition({own: teeth[fdi] for own, fdi in zip(sided, row, strict=True)})))
     widths = np.array([_widths(crowns[fdi], fdi) for fdi in sided])
@@ -181,5 +204,8 @@ def jaw_evidence(teeth: Mapping[int, Tooth]) -> Evidence:
             f"expected the patient's right teeth on the right, found the {'upper' if is_upper(row[0]) else 'lower'} "
             "jaw mirrored: an axis is flipped, two axes are swapped, or left and right are swapped in the numbers"
         )
+    # Molars are much alike in both jaws, and in a short row a tilted frame may have spoilt the widths.
+    telling = min(map(position, row)) < 6 and (spans_arch(row, FULL_CURVE) or error < SOUND_WIDTHS)
+    clear = way != 0 and telling and lead > RIVAL_MARGIN
     misfit = arch_misfit + WIDTH_WEIGHT * error**0.5
-    return Evidence(misfit, objection, _suspects(row, widths), clear and lead > RIVAL_MARGIN)
+    return Evidence(misfit, objection, _suspects(row, widths), clear)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition, Tooth
 from teeth_ops.anatomy.evidence import Evidence, jaw_evidence
 from teeth_ops.anatomy.frame import arch_frame
@@ -40,7 +41,7 @@ def _swapped_opponents(jaws: list[Dentition]) -> list[int]:
     """Teeth that have traded numbers with their opponents. In a bite those stand too close for the arch to show it."""
     beyond = {
         fdi
-        for jaw in jaws
+        for jaw in map(crowns_of, jaws)
         for fdi, centre in zip(jaw.numbers, rigid.apply(arch_frame(jaw), jaw.centroids()), strict=True)
         if occlusal_sign(fdi) * centre[2] > 0  # across the occlusal plane
     }

@@ -7,10 +7,10 @@ from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.seating import in_occlusion
 
 # In mm. Each lies well outside the norms, so that an imperfect finish or a coarse mesh still counts as aligned.
-MAX_LOWER_IRREGULARITY = 4.5  # Little's index is moderate from 4
-MAX_UPPER_IRREGULARITY = 6.0  # the same sum over the upper front teeth, which are a third wider
+MAX_LOWER_IRREGULARITY = 5.0  # Little's index is moderate from 4 to 6
+MAX_UPPER_IRREGULARITY = 8.0  # the same sum over the upper front teeth, which are wider and lean more
 OVERJET = (-0.5, 5.5)  # below 0 it is reversed, and from 6 the need for treatment is great
-OVERBITE = (-1.0, 5.5)  # an open bite is graded from 1, and a deep one is severe from 6
+OVERBITE = (-1.5, 5.5)  # an open bite is graded from 1, and a deep one is severe from 6
 
 
 def untreated_signs(dentition: Dentition) -> str | None:

@@ -17,11 +17,12 @@ def _components(count: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return connected_components(links, directed=False)[1]
 
 
-def is_closed(vertices: np.ndarray, faces: np.ndarray) -> bool:
-    """Whether the surface has no rim."""
-    if len(faces) == 2 * len(vertices) - 4:  # Euler's formula for a sphere, which spares most meshes the count
-        return True
-    return bool(np.unique(_edges(faces)[0], return_counts=True)[1].min() > 1)
+def rim(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """(N, 3) the vertices around the surface's holes."""
+    if len(faces) == 2 * len(vertices) - 4:  # Euler's formula for a closed surface, which spares most meshes the count
+        return vertices[:0]
+    _, first, counts = np.unique(_edges(faces)[0], return_index=True, return_counts=True)
+    return vertices[faces.ravel()[first[counts == 1]]]
 
 
 def welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

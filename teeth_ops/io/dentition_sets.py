@@ -14,7 +14,7 @@ from typing import Literal
 from teeth_ops.io.arrays import holds_pair
 from teeth_ops.io.case_names import case_in, jaw_in, time_point_in
 from teeth_ops.io.files import visible
-from teeth_ops.io.jaws import has_labels, labelled_jaws
+from teeth_ops.io.jaws import VTK_SUFFIXES, has_labels, labelled_jaws
 from teeth_ops.io.meshes import SUFFIXES
 from teeth_ops.io.parts import most_held_out, part_named
 from teeth_ops.io.tooth_files import name_form, names_other_thing, tooth_ids
@@ -69,11 +69,17 @@ def _teeth(place: Source, meshes: list[Path]) -> Iterator[Source]:
         states[time_point_in(file.stem)].append(file)
     whole = {point: files for point, files in states.items() if len(files) >= MIN_TEETH}
     if len(whole) < 2:
-        yield replace(place, files=tuple(meshes), plain=len(tooth_ids(meshes)[0]) >= MIN_TEETH)
+        yield replace(place, files=tuple(meshes), plain=place.plain and len(tooth_ids(meshes)[0]) >= MIN_TEETH)
         return
     shared = [file for point in states.keys() - whole.keys() for file in states[point]]
     for point, files in whole.items():
         yield replace(place, files=(*files, *sorted(shared)), time_point=point)
+
+
+def _may_hold_teeth(file: Path) -> bool:
+    if not names_other_thing(file):
+        return True
+    return bool(jaw_in(file.stem)) if file.suffix.lower() in VTK_SUFFIXES else has_labels(file)  # upper_with_gum.vtp
 
 
 def _jaws_among(files: list[Path], meshes: list[Path]) -> list[Path]:
@@ -90,15 +96,18 @@ def _sources_in(place: Source, files: list[Path]) -> Iterator[Source]:
         if file.suffix.lower() == ".npz":  # A generated case is a folder that holds pair.npz.
             arrays = replace(place, kind="arrays", files=(file,), time_point=None, plain=holds_pair(file))
             yield arrays if file.name == "pair.npz" else arrays.owned_by(file, file.stem)
-    files = [file for file in files if not names_other_thing(file) or has_labels(file)]
-    meshes = [file for file in files if file.suffix.lower() in SUFFIXES]
-    if jaws := _jaws_among(files, meshes):
+    surfaces = [file for file in files if file.suffix.lower() in SUFFIXES + VTK_SUFFIXES]
+    dental = [file for file in surfaces if _may_hold_teeth(file)]
+    if not dental:  # A folder of pulps is part of a case, but teeth may all be called "11_no_gum".
+        place = replace(place, plain=False)
+    meshes = [file for file in dental or surfaces if file.suffix.lower() in SUFFIXES]
+    if jaws := _jaws_among(dental or surfaces, meshes):
         for jaw in jaws:
             yield replace(place, kind="jaw", files=(jaw,), time_point=place.time_point or time_point_in(jaw.stem))
     elif meshes:
         yield from _teeth(place, meshes)
     elif any(file.suffix.lower() in OTHER_SUFFIXES for file in files):
-        yield replace(place, plain=False)
+        yield place
 
 
 def _sources_under(place: Source, above: frozenset[Path] = frozenset()) -> Iterator[Source]:
@@ -145,12 +154,14 @@ def sources_by_case(root: Path) -> dict[Key, list[Source]]:
         return {(): [Source("jaw", root.parent, (root,))]} if labelled_jaws([root]) else {}
     sources = _with_jaws_named(list(_sources_under(Source("teeth", root))))
     keys = {source.key for source in sources if source.plain}
+    timed = {source.key for source in sources if source.plain and source.time_point}
     containers = {folder for source in sources for folder in source.folder.parents}
     containers |= {source.folder for source in sources if source.kind == "arrays"}
     cases = defaultdict(list)
     for source in sources:
         inside_case = any(source.key[:depth] in keys for depth in range(len(source.key)))
         beside_cases = source.kind == "teeth" and source.folder in containers
-        if source.plain or not (inside_case or beside_cases):
+        beside_states = source.key in timed and not source.time_point
+        if source.plain or not (inside_case or beside_cases or beside_states):
             cases[source.key].append(source)
     return dict(sorted(cases.items()))

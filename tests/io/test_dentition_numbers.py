@@ -70,7 +70,8 @@ def random_trial(folder, people, rng):
     """Write a random case. Returns whether it is a whole jaw or two, its fault, and how it was read."""
     given = people[rng.integers(len(people))]
     is_whole = bool(rng.random() < 0.4)
-    given = [given, given.jaw(True), given.jaw(False)][rng.integers(3)] if is_whole else random_field(given, rng)
+    jaws = [jaws for jaws in (given, given.jaw(True), given.jaw(False)) if jaws.teeth]
+    given = jaws[rng.integers(len(jaws))] if is_whole else random_field(given, rng)
     apart = rng.random() < 0.3
     seed = rng.integers(2**31)
     given = given.moved({fdi: random_pose(seed + apart * is_upper(fdi)) for fdi in given.teeth})

@@ -76,6 +76,7 @@ def test_a_lone_state_is_untreated_only_in_a_folder_that_says_so(tmp_path, pair)
         ("p1_u.obj p1_u.json p2_u.obj p2_u.json p3_u.obj", {"p1": None, "p2": None, "p3": None}),
         ("a.npz test/b.npz 0000/pair.npz c/", {"a": None, "b": "test", "0000": None, "c": None}),
         ("a/ b/upper.stl c/11.off", {"a": None, "b": None, "c": None}),
+        ("a/11_no_gum.stl b/ b/pulps/11_pulp.stl b/pulps/12_pulp.stl b/pulps/13_pulp.stl", {"a": None, "b": None}),
         ("upper/01A2T5/ lower/01A2T5/ upper/01A2T6/", {"01A2T5": None, "01A2T6": None}),
     ],
 )

@@ -56,6 +56,12 @@ def test_different_requests_and_styles_give_different_patients(generator, pairs)
     assert np.array_equal(made.raw_post[16].vertices, crowns[1])
 
 
+def test_the_empty_request_draws_from_the_seed_and_the_number_alone(generator):
+    rng = np.random.default_rng([3, 5, 1])
+    expected = generator.model.aligned(sorted(generator.model.sampler.draw_teeth(rng)), rng, exactly=False)
+    assert np.allclose(generator.draft(Request(), 3, [5])[0].centroids(), expected.centroids(), atol=1e-3)
+
+
 def test_an_untreated_dentition_is_no_post(generator, pairs):
     crowded = generator.make(Request.parse(3, 2, 8), seed=0).pre
     protruding = generator.make(Request.parse(9, 2, 1), seed=0).pre
