@@ -124,7 +124,8 @@ def _own_card(bundle: str, description: dict[str, Any]) -> str:
 def _write_models(root: Path, source: ModelFolder, own: bool) -> None:
     description = source.description()
     # Case ids may be patients', and a bundle is for others.
-    write_json(root / "models" / "model.json", without_case_ids(description) if own else description | {"split": None})
+    no_cases = dict.fromkeys(("split", "history", "fingerprints"))
+    write_json(root / "models" / "model.json", without_case_ids(description) if own else description | no_cases)
     weights = [Path(shutil.copy(source.path / f"{part}.pt", root / "models")) for part in description["parts"]]
     if large := [file for file in weights if file.stat().st_size > LARGEST_FILE]:
         entries = (

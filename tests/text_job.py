@@ -19,7 +19,7 @@ def fill(folder, text, count=2, kind="fill", before=lambda number: None, **optio
                 written.append(number)
         if output.last_to_finish():
             with output.writing("summary.txt") as draft:
-                (draft / "summary.txt").write_text(
-                    "".join((output.path(name) / "case.json").read_text() for name in names)
+                (draft / "summary.txt").write_bytes(
+                    b"".join((output.path(name) / "case.json").read_bytes() for name in names)
                 )
     return written

@@ -39,6 +39,8 @@ def existing(path: PathLike) -> Path:
 
 
 def read_json(path: Path) -> Any:
+    if path.is_dir():
+        raise InputError(f"{path}: expected a JSON file, found a folder")
     try:
         return json.loads(existing(path).read_bytes())
     except (json.JSONDecodeError, UnicodeDecodeError) as error:

@@ -6,20 +6,25 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import TINY_CBCT, scan_set
+from support import TINY_CBCT, TINY_PAIRS, scan_set
 from text_job import fill
 
 import teeth_ops
 from teeth_ops import InputError
+from teeth_ops.cbct import editing
 from teeth_ops.cbct.editor import CbctEditor
 from teeth_ops.cbct.evaluation.job import ScanEvaluation
 from teeth_ops.cbct.generation import ScanGeneration
 from teeth_ops.evaluation.report import Report
+from teeth_ops.pairs import generation
 from teeth_ops.pairs.evaluation import PairEvaluation
 from teeth_ops.pairs.generator import PairGenerator
+from teeth_ops.pictures.sheet import sheet
 
 SCALE = int(os.environ.get("TEETH_OPS_TEST_TRIALS", 1))
+ONE_STYLE_STEP = TINY_PAIRS | {"train#style#steps": 1}
 NAMES = ("notes.txt", ".hidden", ".draft-0001", "0001", "0007", "case.json", "preview.png", "labels.nii.gz", "11.ply")
 
 
@@ -111,6 +116,8 @@ def jobs(monkeypatch, tmp_path, pair, pair_set, editor, scan, scan_files):
     monkeypatch.setattr(PairGenerator, "make", lambda *_: pair)
     monkeypatch.setattr(ScanGeneration, "_make", lambda *_: {"": edit})
     monkeypatch.setattr(CbctEditor, "edit", lambda *_, **__: edit)
+    monkeypatch.setattr(editing, "write_example", lambda folder: [shutil.copy(file, folder) for file in scan_files])
+    monkeypatch.setattr(generation, "dentition_sheet", lambda states: sheet([[("", np.zeros((9, 9, 3), np.uint8))]]))
     for evaluation in (PairEvaluation, ScanEvaluation):
         monkeypatch.setattr(evaluation, "_report", lambda job, *_: Report("Figures", "", {"seed": job.seed}))
     scans = scan_set(tmp_path / "scans", scan_files, "a")
@@ -124,6 +131,7 @@ def jobs(monkeypatch, tmp_path, pair, pair_set, editor, scan, scan_files):
             pair_set / "case0.npz", out, overwrite=overwrite
         ),
         "pairs evaluate": seeded(teeth_ops.evaluate_pairs, None),
+        "pairs train": seeded(teeth_ops.train_pairs, pair_set, init="shipped", stage="style", settings=ONE_STYLE_STEP),
         "cbct edit": seeded(teeth_ops.edit_cbct, *scan_files, remove=11),
         "cbct generate": seeded(teeth_ops.generate_cbct, n=2),
         "cbct augment": seeded(teeth_ops.augment_cbct, scans),
@@ -136,11 +144,12 @@ def jobs(monkeypatch, tmp_path, pair, pair_set, editor, scan, scan_files):
 
 
 QUICK = ("pairs generate", "cbct edit")
-OTHERS = ("pairs check", "pairs evaluate", "cbct generate", "cbct augment", "cbct check", "cbct train", "cbct evaluate")
-
-
-@pytest.mark.parametrize(
-    "kind", [*QUICK, *(pytest.param(kind, marks=pytest.mark.integration) for kind in (*OTHERS, "export", "demo"))]
+SLOWER = (
+    *("pairs check", "pairs train", "pairs evaluate", "export", "demo"),
+    *("cbct generate", "cbct augment", "cbct check", "cbct train", "cbct evaluate"),
 )
+
+
+@pytest.mark.parametrize("kind", [*QUICK, *(pytest.param(kind, marks=pytest.mark.integration) for kind in SLOWER)])
 def test_each_kind_of_job(tmp_path, jobs, kind):
     try_folders(jobs[kind], tmp_path, 8)
