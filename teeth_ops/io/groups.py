@@ -86,7 +86,7 @@ def read_groups(path: Path, cases: Collection[str]) -> dict[str, str]:
         raise InputError(f"{path}: expected a column of cases and one of patients, found fewer than two columns")
     meant = _cases_in(columns.pop(_case_column(columns, ids)), ids)
     if not any(meant):
-        raise InputError(f"{path}: expected a column of cases such as {some(cases, 1)}, found none")
+        raise InputError(f"{path}: expected a column of cases such as {next(iter(cases))}, found none")
     first_case = next(row for row, names in enumerate(meant) if names)
     candidates = _patient_columns(columns, first_case)
     if len(candidates) != 1:

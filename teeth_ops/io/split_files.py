@@ -120,7 +120,7 @@ def _matched(written: list[tuple[str, str]], ids: CaseIds, patients: Mapping[str
         if not names and part != "train":
             absent.append(text)
     if absent and set(fold.values()) <= {"train"} and len(fold) < len(ids.names):
-        example = some([name for name in ids.names if name not in fold], 1)
+        example = next(name for name in ids.names if name not in fold)
         raise InputError(f"{path}: expected held-out ids such as {example}, found only unknown ones: {some(absent)}")
     if absent:
         log.warning("%s: these held-out ids match no case: %s", path, ", ".join(absent))
@@ -144,6 +144,6 @@ def read_split(path: Path, cases: Collection[str], patients: Mapping[str, str] |
     written = [_written_parts(fold, path) for fold in (content if isinstance(content, list) else [content])]
     folds = [_matched(entries, ids, patients or {}, path) for entries in written]
     if not all(folds):
-        raise InputError(f"{path}: expected ids such as {some(cases, 1)}, found none of the data set's")
+        raise InputError(f"{path}: expected ids such as {next(iter(cases))}, found none of the data set's")
     spelled = {name for text, _ in written[0] for name in ids.spelled(text)}
     return SplitFile(folds, spelled, exhaustive=isinstance(content, list) and "train" in folds[0].values())

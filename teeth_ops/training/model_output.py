@@ -48,7 +48,7 @@ class ModelOutput:
         self.description: dict[str, Any] = {"format": FORMAT, "bundle": folder.bundle, "parts": {}}
         self._prefix = ""  # of the files that are written while the run lasts
         self._unsaved: dict[str, Sized] = {}
-        self._stale: list[str] = []
+        self._stale: list[str] = []  # what other unfinished runs left; it goes at the first save
 
     def _files(self, stages: Iterable[str]) -> list[str]:
         return [file for stage in stages for file in (*part_files(self.parts[stage]), _checkpoint_file(stage))]
@@ -74,9 +74,10 @@ class ModelOutput:
         )
         with self._output if self.writes else nullcontext():
             self._start(overwrite, resume)
-            self._stale = [] if self.resumes and self._prefix else aside
-            if not (self.resumes or self._prefix):
-                self._stale = aside + self._files(self.replaced)
+            if not self.resumes:
+                self._stale = aside if self._prefix else aside + self._files(self.replaced)
+            elif not self._prefix:
+                self._stale = aside
             yield
             self.save()
             if self._prefix and self.writes:
@@ -99,10 +100,10 @@ class ModelOutput:
         self.resumes = resume and self._has_checkpoints(self._working)
         if self.resumes:
             self.description = self._working.description()
-            self._check_checkpoints([stage for stage in self.replaced if f"{stage}_training" in self.description])
+            self._check_checkpoints(self._finished_stages())
             return
         if resume and not overwrite:
-            self._check_checkpoints(self.replaced[:1])
+            self._check_checkpoints([self.replaced[0], *self._finished_stages()])
         if overwrite and any((self.folder.path / file).exists() for file in self._files(self.replaced)):
             self._prefix = ASIDE
         stored = self.folder.so_far()
@@ -110,6 +111,10 @@ class ModelOutput:
         if kept := {part: stored["parts"][part] for part in staying if self.folder.has(part)}:
             stale = [f"{stage}_training" for stage in self.replaced]
             self.description = {key: value for key, value in stored.items() if key not in stale} | {"parts": kept}
+
+    def _finished_stages(self) -> list[str]:
+        """Those that were trained here, and not just taken over from another model."""
+        return [stage for stage in self.replaced if f"{stage}_training" in self._working.so_far()]
 
     def _check_checkpoints(self, stages: Iterable[str]) -> None:
         """Refuse to resume where that would train a finished network anew."""

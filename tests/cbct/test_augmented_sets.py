@@ -25,7 +25,7 @@ def described(folder):
 @pytest.fixture(scope="module")
 def small(phantom):
     """So few teeth that a copy loses one or two."""
-    return simulated_scan(phantom, [14, 15, 16, 17], field_of_view(0.8), np.random.default_rng(0))
+    return simulated_scan(phantom, [24, 25, 26, 27], field_of_view(0.8), np.random.default_rng(0))
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,7 @@ def test_five_folds_keep_patients_apart_and_the_channel_its_name(augmented, smal
     by_cy = {"train": ["a", "a_aug000", "b", "b_aug000"], "val": ["c"]}
     assert len(folds) == 5 and folds[:2] in ([by_ann, by_cy], [by_cy, by_ann]) and folds[2:] == folds[:3]
     assert description["channel_names"] == {"0": "CT"} and description["numTraining"] == 6
+    assert description["label_scheme"] == "fdi"
     assert sorted(description["labels"].values()) == list(range(len(description["labels"])))
     assert "Ann" not in json.dumps(description) and (augmented / "labelsTs" / "t.nii.gz").exists()
     assert ScanData(augmented).split == folds[0] | {"test": ["t"]}

@@ -30,7 +30,7 @@ def test_a_mask_gives_the_tooths_shape(tmp_path, phantom, scan, scan_files):
     assert json.loads((out / "edit.json").read_text())["added"]["36"]["shape"] == "mask"
 
 
-def test_the_label_scheme_numbers_a_dentition_only_if_that_is_ambiguous(tmp_path, pair, scan_files):
+def test_the_scans_label_scheme_does_not_renumber_a_dentition(tmp_path, pair, scan_files):
     def edited(name, numbers, **options):
         (tmp_path / name).mkdir()
         for number, fdi in numbers.items():
@@ -41,8 +41,6 @@ def test_the_label_scheme_numbers_a_dentition_only_if_that_is_ambiguous(tmp_path
         return np.asarray(nib.load(out / "labels.nii.gz").dataobj) == 15
 
     few = {fdi: fdi for fdi in range(11, 17)}
-    with pytest.raises(InputError, match="--label-scheme"):
-        edited("unsaid", few)
     universal = {number: fdi for number, fdi in NUMBERINGS["universal"].items() if fdi in pair.post.numbers}
     assert dice(edited("few", few, label_scheme="fdi"), edited("universal", universal, label_scheme="fdi")) > 0.7
 
