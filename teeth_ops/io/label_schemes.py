@@ -140,7 +140,11 @@ def recorded_scheme(labels: Path) -> str | None:
         records = (folder / "edit.json", folder / "case.json", folder.parent / "case.json")
         return next(filter(None, (_field(record, "label_scheme") for record in records)), None)
     dataset = folder.parent / "dataset.json"
-    teeth = _named_teeth(dataset) if folder.name.lower().startswith("label") else {}
+    if not folder.name.lower().startswith("label"):
+        return None
+    if name := _field(dataset, "label_scheme"):  # `cbct augment` states it.
+        return name
+    teeth = _named_teeth(dataset)
     fitting = [scheme.name for scheme in SCHEMES.values() if teeth.items() <= scheme.values.items()]
     if not fitting:
         raise InputError(f"{dataset}: expected the tooth ids of one of the schemes {', '.join(SCHEMES)}, found others")
