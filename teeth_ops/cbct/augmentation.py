@@ -1,6 +1,6 @@
 """Random edits of a scan, as a function and as a MONAI transform."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ from monai.transforms import MapTransform, RandomizableTransform
 from teeth_ops.anatomy.grid import Grid
 from teeth_ops.anatomy.numbering import SLOTS, position
 from teeth_ops.cbct.editor import CbctEditor, Edit
-from teeth_ops.cbct.possible import check_addition, check_removal
+from teeth_ops.cbct.possible import check_addition, check_removal, passes
 from teeth_ops.cbct.scan import Scan, as_scan
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.errors import InputError
@@ -26,14 +26,6 @@ class NothingToEditError(InputError):
     """No tooth of a scan can be removed."""
 
 
-def _passes(check: Callable[..., None], *arguments: Any) -> bool:
-    try:
-        check(*arguments)
-    except InputError:
-        return False
-    return True
-
-
 def random_edit(editor: CbctEditor, scan: Scan, rng: np.random.Generator, most: int = 4) -> Edit:
     """Remove one to `most` teeth, and add some of the missing ones. A tooth that would be refused is passed over."""
     teeth = sorted(scan.teeth)
@@ -41,14 +33,14 @@ def random_edit(editor: CbctEditor, scan: Scan, rng: np.random.Generator, most: 
         raise NothingToEditError(f"expected at least two labelled teeth to edit, found {len(teeth)}")
     seed = int(rng.integers(2**31))
     sites = Sites(scan, editor.bank, seed)
-    removable = (fdi for fdi in rng.permutation(teeth).tolist() if _passes(check_removal, sites, fdi))
+    removable = (fdi for fdi in rng.permutation(teeth).tolist() if passes(check_removal, sites, fdi))
     gone = list(islice(removable, int(rng.integers(1, min(most, len(teeth) // 2) + 1))))
     if not gone:
         raise NothingToEditError("expected a tooth that can be removed, found none")
     # Only in quadrants that have teeth: the others may be outside the field of view.
     absent = [fdi for fdi in SLOTS if fdi not in teeth and any(other // 10 == fdi // 10 for other in teeth)]
     wanted = [fdi for fdi in absent if rng.random() < (ADDED_THIRD_MOLARS if position(fdi) == 8 else ADDED_SHARE)]
-    new = (fdi for fdi in wanted if _passes(check_addition, sites, fdi, sites.propose(fdi), gone))
+    new = (fdi for fdi in wanted if passes(check_addition, sites, fdi, sites.propose(fdi), gone))
     return editor.edit(scan, list(islice(new, most)), gone, seed)
 
 

@@ -1,6 +1,7 @@
 """Whether an edit gives anatomy that a patient could have. Each check raises an `InputError` with the reason."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -8,7 +9,7 @@ from scipy import ndimage
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.labels import BRIDGE, CROWN, IMPLANT, MANDIBLE, MAXILLA, Kind, described, is_kind
-from teeth_ops.anatomy.numbering import is_upper
+from teeth_ops.anatomy.numbering import is_upper, position
 from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH
 from teeth_ops.cbct.extent import ENAMEL, HARD, METAL
 from teeth_ops.cbct.proposal import Shape
@@ -23,7 +24,8 @@ MOST_IN_PROSTHESIS = 0.1  # inside crowns and bridges, which a neighbour's may b
 MOST_IN_THE_WAY = 0.06  # inside an implant, a milk tooth or a supernumerary one, which are small
 MOST_DENSE = 0.45  # of its crown in hard tissue that has no label
 MOST_BRIGHT = 0.06  # of it in enamel or metal that has no label
-LEAST_IN_BONE = 0.65  # of its root below BONE_LEVEL
+LEAST_IN_BONE = 0.6  # of its root below BONE_LEVEL
+SHRINKAGE = 2.5  # mm that a ridge loses in height and on each side, once it has no tooth
 LABELLED = 0.15  # of its root under the jaw's label, from which that label is trusted to be whole there
 BONE_LEVEL = 11.0  # mm from a tooth's tip: the crown's height, and the 2 mm above a healthy crest
 
@@ -115,14 +117,28 @@ def _enclosed(probe: Probe, fdi: int, root: np.ndarray) -> np.ndarray:
     return (walled.sum(1) >= len(ways) - 1) | (density[:, 0, 0] > HARD)
 
 
-def root_in_bone(probe: Probe, fdi: int, root: np.ndarray) -> float:
-    """The share of a root's points that lie in its jaw: by the jaw's label, or by the image where that has none."""
-    root = root[:: len(root) // 200 + 1]
+def _in_bone(probe: Probe, fdi: int, root: np.ndarray) -> np.ndarray:
+    """Whether a root's points lie in its jaw: by the jaw's label, or by the image where that has none."""
     labels = probe.labels(root)
     jaw = labels == (MAXILLA if is_upper(fdi) else MANDIBLE)
     held = probe.freed(root) | is_kind(labels, Kind.OBSTACLE) | jaw
-    if held.mean() < LEAST_IN_BONE and jaw.mean() < LABELLED:
+    if jaw.mean() < LABELLED:
         held |= _enclosed(probe, fdi, root) & ~is_kind(labels, Kind.JAW | Kind.AIR_SPACE)
+    return held
+
+
+def root_in_bone(probe: Probe, fdi: int, root: np.ndarray) -> float:
+    """The share of a root's points that lie in bone, or in what the ridge has lost since its tooth went.
+
+    An added tooth is drawn with its socket, which makes up for that. Where a third molar would be, the jaw may never
+    have had a ridge.
+    """
+    root = root[:: len(root) // 200 + 1]
+    _, buccal, up = tooth_axes(fdi)
+    held = _in_bone(probe, fdi, root)
+    for way in (-up, -buccal, buccal) if position(fdi) < 8 else ():
+        if held.mean() < LEAST_IN_BONE:
+            held |= _in_bone(probe, fdi, root + SHRINKAGE * way)
     return float(held.mean())
 
 
@@ -147,3 +163,12 @@ def check_addition(sites: Sites, fdi: int, shape: Shape, removed: Collection[int
     root = points[depth > BONE_LEVEL]
     if len(root) and (share := root_in_bone(probe, fdi, root)) < LEAST_IN_BONE:
         raise InputError(f"add: the roots of tooth {fdi} would not be in bone; {1 - share:.0%} of them lie outside it")
+
+
+def passes(check: Callable[..., None], *arguments: Any) -> bool:
+    """Whether `check_removal` or `check_addition` has no objection."""
+    try:
+        check(*arguments)
+    except InputError:
+        return False
+    return True

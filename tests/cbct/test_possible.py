@@ -171,3 +171,10 @@ def test_a_twin_that_is_not_a_whole_tooth_is_not_mirrored(editor, phantom, scan,
     part = top(scan, 46, 8) if rest == "pontic" else (scan.labels == 46) & ~top(scan, 46, 8)
     edit = editor.edit(changed(bare, part, scan.image, 46), add=36)
     assert edit.added[36]["shape"] == "template" and dice(edit.scan.labels == 36, true_36) > 0.7
+
+
+def test_a_front_tooth_goes_back_into_the_shrunken_ridge_that_its_removal_left(editor, real_data):
+    jaw = read_scan(real_data / "cbct" / "jaw_image.nii.gz", real_data / "cbct" / "jaw_labels.nii.gz")
+    jaw = Scan(jaw.volume, jaw.labels * is_kind(jaw.labels, Kind.TOOTH), jaw.scheme)
+    back = editor.edit(editor.edit(jaw, remove=21).scan, add=21).scan
+    assert dice(back.labels == 21, jaw.labels == 21) > 0.7
