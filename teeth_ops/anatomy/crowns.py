@@ -10,20 +10,22 @@ from teeth_ops.anatomy.frame import arch_frame
 from teeth_ops.anatomy.numbering import occlusal_sign, position
 
 TALLEST_CROWN = 14.5  # mm
-LONGEST_FRONT_CROWN = 18.5  # mm in any direction
+LONGEST_CROWN = 18.5  # mm in any direction, in front of the molars
+STEEP_LEAN = 35.0  # degrees, beyond which a level cut would leave much of the root on
 #: How much of a tooth an intraoral scan shows, from central incisor to third molar, in mm.
 CROWN_HEIGHTS = (9.0, 8.5, 9.0, 7.5, 6.5, 6.5, 6.0, 6.0)
 
 
 def _heights(vertices: np.ndarray, fdi: int) -> np.ndarray:
-    """Toward the other jaw, for vertices in the arch frame. A front tooth that leans far is measured along itself."""
+    """Toward the other jaw, for vertices in the arch frame. A slender tooth that leans far has its own axis."""
     heights = vertices[:, 2] * occlusal_sign(fdi)
-    if position(fdi) > 3 or np.ptp(heights) > TALLEST_CROWN:
+    if position(fdi) > 5:
         return heights
     offsets = vertices - vertices.mean(0)
     axis = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
     along = offsets @ axis * np.sign(axis[2]) * occlusal_sign(fdi)
-    return along if np.ptp(along) > LONGEST_FRONT_CROWN else heights
+    leans = abs(axis[2]) < np.cos(np.radians(STEEP_LEAN))
+    return along if leans and np.ptp(along) > LONGEST_CROWN else heights
 
 
 def crowns_of(dentition: Dentition) -> Dentition:

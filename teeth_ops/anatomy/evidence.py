@@ -19,7 +19,7 @@ from teeth_ops.anatomy.numbering import arch_index, arch_of, is_upper, listed, o
 from teeth_ops.anatomy.schemes import MAX_MISFIT
 
 #: Crown widths in mm, from central incisor to third molar, for the upper and the lower jaw: along the arch, and across
-#: it for the back teeth. They are the means of the shipped shape model; the third molars' are our estimate.
+#: it for the back teeth. They are about the means of the crowns that the shipped model generates.
 WIDTHS = {
     True: ((8.4, 6.9, 7.8, 7.3, 7.1, 10.7, 9.7, 8.9), (np.nan, np.nan, np.nan, 9.2, 9.1, 11.1, 10.9, 10.0)),
     False: ((5.5, 6.0, 6.8, 7.1, 7.3, 11.0, 10.3, 9.6), (np.nan, np.nan, np.nan, 7.6, 8.3, 10.6, 10.4, 9.5)),

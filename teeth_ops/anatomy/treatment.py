@@ -1,7 +1,7 @@
 """Tells a dentition that is clearly untreated from one that may be aligned."""
 
 from teeth_ops.anatomy.bite import UPPER_FRONT, bite_of, contact_offsets, little_index
-from teeth_ops.anatomy.crowns import crowns_of
+from teeth_ops.anatomy.crowns import crowns_of, has_roots
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.frame import in_arch_frame
 from teeth_ops.anatomy.seating import in_occlusion
@@ -9,6 +9,7 @@ from teeth_ops.anatomy.seating import in_occlusion
 # In mm. Each lies well outside the norms, so that an imperfect finish or a coarse mesh still counts as aligned.
 MAX_LOWER_IRREGULARITY = 5.0  # Little's index is moderate from 4 to 6
 MAX_UPPER_IRREGULARITY = 8.0  # the same sum over the upper front teeth, which are wider and lean more
+VOXEL_ALLOWANCE = 2.0  # on both sums for teeth with roots, which come from voxels whose steps shift the contact points
 OVERJET = (-0.5, 5.5)  # below 0 it is reversed, and from 6 the need for treatment is great
 OVERBITE = (-1.5, 5.5)  # an open bite is graded from 1, and a deep one is severe from 6
 
@@ -22,13 +23,14 @@ def untreated_signs(dentition: Dentition) -> str | None:
     """
     crowns = crowns_of(dentition)
     upper, lower = (crowns.jaw(upper) for upper in (True, False))
+    allowance = VOXEL_ALLOWANCE * has_roots(dentition, crowns)
     found = []
     if lower.teeth:
         irregularity = little_index(contact_offsets(in_arch_frame(lower)))
-        found.append(("Little's index", irregularity, (0.0, MAX_LOWER_IRREGULARITY)))
+        found.append(("Little's index", irregularity, (0.0, MAX_LOWER_IRREGULARITY + allowance)))
     if upper.teeth:
         irregularity = little_index(contact_offsets(in_arch_frame(upper), UPPER_FRONT))
-        found.append(("upper irregularity", irregularity, (0.0, MAX_UPPER_IRREGULARITY)))
+        found.append(("upper irregularity", irregularity, (0.0, MAX_UPPER_IRREGULARITY + allowance)))
     if upper.teeth and lower.teeth and not dentition.bite_estimated and in_occlusion(crowns):
         bite = bite_of(in_arch_frame(crowns))
         found += [("overjet", bite.overjet, OVERJET), ("overbite", bite.overbite, OVERBITE)]

@@ -11,6 +11,7 @@ from support import random_pose, remeshed, signed_distances
 import teeth_ops
 from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
+from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.anatomy.numbering import ARRAY_ORDER, neighbour_pairs
 from teeth_ops.anatomy.treatment import untreated_signs
@@ -43,6 +44,13 @@ def test_roots_that_cross_are_measured(tmp_path, pair):
     tipped = jaw.moved({31: rigid.about(crown, rigid.turn([0, -20, 0]))})
     found = teeth_ops.measure_dentition(write_teeth(tmp_path, tipped))
     assert found["max_penetration"] == pytest.approx(deepest(tipped), abs=0.02) and found["max_penetration"] > 0.3
+
+
+def test_a_tooth_that_leans_far_still_loses_its_root(pair):
+    jaw = rooted(pair.post.only([11, 21, 13, 23, 16, 26]))
+    leaning = jaw.moved({11: rigid.about(pair.post[11].centroid, rigid.turn([45, 0, 0]))})
+    areas = [crowns_of(state)[11].surface[1].sum() for state in (jaw, leaning)]
+    assert areas[1] == pytest.approx(areas[0], rel=0.25)
 
 
 def test_different_requests_and_styles_give_different_patients(generator, pairs):
