@@ -25,11 +25,10 @@ from teeth_ops.cbct.sites import tooth_shape
 from teeth_ops.errors import InputError
 from teeth_ops.io.dentitions import find_cases, fingerprint
 from teeth_ops.io.files import PathLike, write_json
-from teeth_ops.io.fingerprints import fingerprint_of
+from teeth_ops.io.fingerprints import data_digest, fingerprint_of
 from teeth_ops.parallel import in_parallel
 from teeth_ops.pictures.sheet import write_picture
 from teeth_ops.runtime.case_sets import PREVIEW, RECORD, CaseSet, case_name, with_progress
-from teeth_ops.runtime.ledger import data_digest
 from teeth_ops.runtime.outputs import MAX_CASES
 
 

@@ -10,7 +10,7 @@ from teeth_ops.errors import InputError
 from teeth_ops.io.case_ids import CHANNEL
 from teeth_ops.io.files import read_json
 from teeth_ops.io.label_schemes import SCHEMES, LabelScheme
-from teeth_ops.io.scan_sets import ScanFiles
+from teeth_ops.io.scan_sets import RECORDS, ScanFiles
 from teeth_ops.io.set_descriptions import DESCRIPTION, FOLDS_FILE
 from teeth_ops.runtime.outputs import Unlisted
 from teeth_ops.training.cases import prepare_cases
@@ -19,7 +19,7 @@ from teeth_ops.training.cases import prepare_cases
 def case_files(name: str, held_out: bool) -> list[str]:
     """A case's image, label map and record, relative to the set's folder."""
     part = "Ts" if held_out else "Tr"
-    return [f"images{part}/{name}{CHANNEL}.nii.gz", f"labels{part}/{name}.nii.gz", f"records/{name}.json"]
+    return [f"images{part}/{name}{CHANNEL}.nii.gz", f"labels{part}/{name}.nii.gz", f"{RECORDS}/{name}.json"]
 
 
 def common_scheme(cases: Sequence[ScanFiles], label_scheme: str | None) -> LabelScheme:

@@ -1,11 +1,10 @@
 """What a generated case's `case.json` says about whose teeth it has."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teeth_ops.io.files import read_json
-from teeth_ops.io.fingerprints import fingerprint_of_text
+from teeth_ops.io.fingerprints import data_digest
 from teeth_ops.io.splits import Member
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def recorded_patient(folder: Path) -> str | None:
     # Records of 0.3.0 name no patient. The seed and the number chose one, unless the user gave the aligned teeth.
     given = record.get("request", {}).get("post")
     origin = [given, record.get("measures", {}).get("post")] if given else [record.get("seed"), record.get("number")]
-    return GENERATED + fingerprint_of_text(json.dumps(origin))
+    return GENERATED + data_digest(origin)
 
 
 def is_generated(case: Member) -> bool:
@@ -36,4 +35,6 @@ def as_member(case: "Case | Member") -> Member:
     if isinstance(case, Member):
         return case
     path = case.paths[0]
-    return Member(case.name, case.paths, case.part, patient=recorded_patient(path) or recorded_patient(path.parent))
+    patient = recorded_patient(path) or recorded_patient(path.parent)
+    recordings = tuple(source.files for source in case.sources)
+    return Member(case.name, case.paths, case.part, patient=patient, recordings=recordings)

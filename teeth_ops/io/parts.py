@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 #: From the least to the most held out.
 PARTS = ("train", "val", "test")
@@ -24,6 +26,25 @@ def part_named(name: str) -> str | None:
     """The part that a folder or a key stands for, such as `test` for `Test Set 2`, or None."""
     words = " ".join(words_in(name))
     return next((part for part, pattern in _PATTERNS.items() if pattern.search(words)), None)
+
+
+def _folders_above(paths: Iterable[Path]) -> Iterator[Path]:
+    for parent in dict.fromkeys(path.parent for path in paths):
+        yield from (parent, *parent.parents)
+
+
+def beside_training(others: Iterable[Path], training: Iterable[Path]) -> Path | None:
+    """A folder of `others` that is named for no part, though it lies beside a `train` folder of `training`.
+
+    Args:
+        others: The files or folders of cases that are in no part.
+        training: Those of the training cases.
+    """
+    homes = {folder.parent for folder in _folders_above(training) if part_named(folder.name) == "train"}
+    beside = (folder for folder in _folders_above(others) if folder.parent in homes and folder not in homes)
+    return next(
+        (folder for folder in beside if not part_named(folder.name) and "image" not in folder.name.lower()), None
+    )
 
 
 def most_held_out(*parts: str | None) -> str | None:

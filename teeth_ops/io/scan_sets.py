@@ -16,6 +16,8 @@ from teeth_ops.io.splits import Member
 from teeth_ops.io.volumes import SUFFIXES
 
 STATES = ("pre", "post")  # the folders of one patient's two scans
+RECORDS = "records"  # the folder that marks an output of `cbct augment`
+EDIT_RECORD = "edit.json"  # the file that marks an output of `cbct edit`
 DEEPEST = 4  # folders between a set and a case, as in site/test/0001/pre
 #: What may stand beside `images` in a folder's name, other than the name of a part.
 QUALIFIERS = {"": None, "tr": None, "ts": "test", "va": "val"}
@@ -35,7 +37,7 @@ class ScanFiles(Member):
 
 @dataclass(frozen=True)
 class _Search:
-    """Walks through a data set's folders, other than `ignored`."""
+    """Walks through a data set's folders, other than `ignored` and what jobs have made from the set."""
 
     ignored: Path | None
 
@@ -43,23 +45,37 @@ class _Search:
         """Folders named for a part are always entered, and `strays` levels of others where there is no case yet."""
         cases = _in_folder(folder, part)
         holds_cases = bool(cases)
+        augmented = []
         for entry in filter(Path.is_dir, visible(folder) if depth < DEEPEST else []):
-            if entry.resolve() == self.ignored:
+            if entry.resolve() == self.ignored or (holds_cases and (entry / EDIT_RECORD).is_file()):
                 continue
+            inner = []
             if named := part_named(entry.name):
-                cases += self.cases_under(entry, most_held_out(part, named), depth + 1, max(strays, 1))
+                inner = self.cases_under(entry, most_held_out(part, named), depth + 1, max(strays, 1))
             elif entry.name.lower() in STATES and _is_one_scan(entry):
                 name = f"{folder.name}_{entry.name}" if depth else entry.name
-                cases += [replace(case, name=name) for case in _in_folder(entry, part)]
+                inner = [replace(case, name=name) for case in _in_folder(entry, part)]
             elif strays and not holds_cases:
-                cases += self.cases_under(entry, part, depth + 1, strays - 1)
+                inner = self.cases_under(entry, part, depth + 1, strays - 1)
+            if (entry / RECORDS).is_dir():
+                augmented.append(inner)
+            else:
+                cases += inner
+        names = {case.name for case in cases}
+        for inner in augmented:  # One that repeats the set's own cases was made from it, and is no part of it.
+            cases += inner if names.isdisjoint(case.name for case in inner) else []
         return with_folds(with_listed_parts(with_origins(cases, folder), folder), folder) if cases else []
 
 
+def _voxel_files(volume: Path) -> tuple[Path, ...]:
+    """The file itself, unless it is only a header."""
+    if volume.suffix.lower() != ".mhd":
+        return (volume,)
+    return tuple(filter(Path.exists, map(volume.with_suffix, (".raw", ".zraw"))))
+
+
 def _paths(image: Path, labels: Path) -> tuple[Path, ...]:
-    headers = [file for file in (image, labels) if file.suffix.lower() == ".mhd"]
-    voxels = [header.with_suffix(suffix) for header in headers for suffix in (".raw", ".zraw")]
-    return image, labels, *filter(Path.exists, voxels)
+    return image, labels, *(file for volume in (image, labels) for file in _voxel_files(volume) if file != volume)
 
 
 def _is_one_scan(folder: Path) -> bool:
@@ -94,9 +110,6 @@ def _paired(image_folder: Path, label_folder: Path, part: str | None) -> list[Sc
 
 def _in_folder(folder: Path, part: str | None) -> list[ScanFiles]:
     entries = {entry.name.lower(): entry for entry in visible(folder)}
-    if _is_one_scan(folder):
-        paths = (entries["image.nii.gz"], entries["labels.nii.gz"])
-        return [ScanFiles(folder.name, paths, part, patient=_patient_of(paths[0]))]
     cases = []
     for name, images in entries.items():
         label_names = (re.sub("images?", word, name) for word in ("labels", "label"))
@@ -104,6 +117,9 @@ def _in_folder(folder: Path, part: str | None) -> list[ScanFiles]:
         qualifier = re.sub("images?", " ", name).strip(" _-")
         if labels and images.is_dir() and labels.is_dir() and (qualifier in QUALIFIERS or part_named(qualifier)):
             cases += _paired(images, labels, most_held_out(part, QUALIFIERS.get(qualifier), part_named(qualifier)))
+    if not cases and _is_one_scan(folder):
+        paths = (entries["image.nii.gz"], entries["labels.nii.gz"])
+        return [ScanFiles(folder.name, paths, part, patient=_patient_of(paths[0]))]
     return sorted(cases, key=lambda case: case.part == "test")
 
 
@@ -147,7 +163,7 @@ def find_scans(path: PathLike, ignored: PathLike | None = None) -> list[ScanFile
     for case in cases:
         if (first := by_name.setdefault(case.name, case)) is not case:
             raise InputError(f"{root}: expected each case's name once, found {first.image} and {case.image}")
-    return [replace(case, source=_source_of(case, by_name)) for case in cases]
+    return [replace(case, source=_source_of(case, by_name), recordings=(_voxel_files(case.image),)) for case in cases]
 
 
 def _source_of(case: ScanFiles, names: Container[str]) -> str | None:

@@ -71,14 +71,15 @@ def _written_parts(fold: Any, path: Path) -> list[tuple[str, str]]:
         part = part_named(key)
         if part and isinstance(entries, list):
             written += [(_written_id(entry, path), part) for entry in entries]
-        elif isinstance(entries, list) or (part and entries and _is_only_list_of(part, fold)):
+        elif isinstance(entries, list) or (part and entries and not _is_remark(entries, part, fold)):
             raise InputError(f'{path}: {EXPECTED}, found "{key}": {json.dumps(entries)[:40]}')
     return written
 
 
-def _is_only_list_of(part: str, fold: dict[str, Any]) -> bool:
-    """Whether no true list stands for this part, as one does beside a count such as `numTest`."""
-    return not any(part_named(key) == part and isinstance(entries, list) for key, entries in fold.items())
+def _is_remark(value: Any, part: str, fold: dict[str, Any]) -> bool:
+    """Whether `value` only describes a part, as `numTest` and `val_ratio` do, and is not meant as its ids."""
+    has_list = any(part_named(key) == part and isinstance(entries, list) for key, entries in fold.items())
+    return has_list or (isinstance(value, float) and value < 1 and any(isinstance(ids, list) for ids in fold.values()))
 
 
 def assign(fold: Fold, case: str, part: str, path: Path) -> None:

@@ -13,9 +13,9 @@ from scipy.cluster.hierarchy import DisjointSet
 from teeth_ops.errors import InputError
 from teeth_ops.io.case_ids import some, spelling_key
 from teeth_ops.io.files import PathLike
-from teeth_ops.io.fingerprints import fingerprint_of
+from teeth_ops.io.fingerprints import Files, fingerprint_of, identical
 from teeth_ops.io.groups import read_groups
-from teeth_ops.io.parts import PARTS, most_held_out
+from teeth_ops.io.parts import PARTS, beside_training, most_held_out
 from teeth_ops.io.split_files import Fold, SplitFile, read_split
 
 FOLDS = 5  # nnU-Net's number. For a fold that its file lacks, it splits the cases at random.
@@ -36,6 +36,7 @@ class Member:
         source: The case that it is an edited copy of.
         patient: A key that it shares with the other cases of its patient, if the set's records tell.
         folds: Its part in each fold of the set's own cross-validation.
+        recordings: The files of each scan or dentition in it. Cases that have one in common are one patient's.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Member:
     source: str | None = None
     patient: str | None = None
     folds: tuple[str | None, ...] = ()
+    recordings: tuple[Files, ...] = ()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -91,6 +93,7 @@ class Split:
         # A copy answers to its source's id, also where the source is not in the set.
         self.names = list(self.members | {member.source: member for member in members if member.source})
         self.groups = read_groups(Path(str(groups)), self.names) if groups else {}
+        self.twins = _twins(members)
         #: For each case, the first case of its patient.
         self.patient = self._find_patients()
         if groups:
@@ -101,6 +104,7 @@ class Split:
             {member.name: part for member in members if member.folds and (part := member.folds[number])}
             for number in range(max(len(member.folds) for member in members))
         ]
+        self.has_split_file = bool(split)
         self.has_own_split = bool(split or self.claims or self.given_folds)
         self.claims = _merged(self.claims, self.past.held)
         if split:
@@ -112,6 +116,7 @@ class Split:
         for name, member in self.members.items():
             links += [(name, ("case", member.source))] if member.source else []
             links += [(name, ("record", member.patient))] if member.patient else []
+        links += [(name, ("case", names[0])) for names in self.twins for name in names]
         for name, other in links:
             linked.add(other)
             linked.merge(("case", name), other)
@@ -139,6 +144,24 @@ class Split:
             left_out = [name for name in originals if name not in named and self.claims.get(name) != "val"]
             self.claims |= dict.fromkeys(left_out, "test")
 
+    def _check_placed(self) -> None:
+        """A folder such as `external` beside `train` may be meant for either side. Generated cases are to train."""
+        if self.has_split_file:
+            return
+        members = [member for member in self.members.values() if member.paths]
+        placed = {*self.claims, *self.past.trained}
+        training = [member.paths[0] for member in members if member.part == "train"]
+        others = [
+            member.paths[0]
+            for member in members
+            if not (member.name in placed or member.source or member.patient or member.folds)
+        ]
+        if folder := beside_training(others, training):
+            raise InputError(
+                f"{folder}: expected train, val or test in the name of a folder beside the training folder, "
+                "found none; rename it, or pass a --split"
+            )
+
     def _sides(self, claims: Mapping[str, str]) -> dict[str, str]:
         """The part of each patient."""
         sides = dict.fromkeys((self.patient[name] for name in self.members), "train")
@@ -159,12 +182,27 @@ class Split:
             if self.patient[name] in chosen and (copies or not member.source)
         ]
 
+    def _check_some_train(self, cases: Sequence[str]) -> None:
+        if not cases:
+            advice = self._twins_named() or "name some under train in a --split"
+            raise InputError(f"expected at least one training case, found all held out; {advice}")
+
+    def _twins_named(self) -> str:
+        groups = [f"({some(names)})" for names in self.twins]
+        return f"cases with identical files count as one patient: {some(groups)}" if groups else ""
+
+    def _report_twins(self) -> None:
+        """Say which cases stay on one side because they are copies of each other."""
+        if self.twins:
+            log.warning("In this data set, %s", self._twins_named())
+
     def for_training(self) -> "Assignment":
         """The parts of one training run.
 
         A tenth of the patients validate if none are named for it. If the set has no split at all, as many are held
         out. A patient that an earlier model has seen serves as neither.
         """
+        self._check_placed()
         sides = self._sides(_merged(self.claims, *self.given_folds[:1]))
         trained = {self.patient[name] for name in self.past.trained}
         validated = {self.patient[name] for name in self.past.validated}
@@ -182,7 +220,8 @@ class Split:
                 spare = spare[tenth:]
 
         parts = {part: self._cases(patients(part), copies=part == "train") for part in PARTS}
-        _check_some_train(parts["train"])
+        self._check_some_train(parts["train"])
+        self._report_twins()
         spoiled = self._cases([patient for patient, side in sides.items() if patient in seen[side]], copies=False)
         if spoiled:
             log.warning("The starting model has seen these held-out cases, so they are not scored: %s", some(spoiled))
@@ -198,6 +237,7 @@ class Split:
 
         Cases that were named for validation are that of the first fold, and train in none.
         """
+        self._check_placed()
         sides = self._sides(self.claims)
         free = self._shuffled([patient for patient, side in sides.items() if side == "train"])
         named = [patient for patient, side in sides.items() if side == "val"]
@@ -212,7 +252,8 @@ class Split:
             folds += [(set(free) - set(free[start::count]), free[start::count]) for start in range(count)]
         cases = [{"train": self._cases(train, True), "val": self._cases(val, False)} for train, val in folds]
         for fold in cases:
-            _check_some_train(fold["train"])
+            self._check_some_train(fold["train"])
+        self._report_twins()
         return [cases[number % len(cases)] for number in range(max(len(cases), FOLDS))]
 
 
@@ -238,6 +279,8 @@ def _merged(claims: Mapping[str, str], *others: Mapping[str, str]) -> Fold:
     return merged
 
 
-def _check_some_train(cases: Sequence[str]) -> None:
-    if not cases:
-        raise InputError("expected at least one training case, found all held out; name some under train in a --split")
+def _twins(members: Sequence[Member]) -> list[list[str]]:
+    """The groups of cases that hold the same scan or dentition."""
+    owners = {files: member.name for member in members for files in member.recordings}
+    groups = (tuple(dict.fromkeys(owners[files] for files in group)) for group in identical(owners))
+    return [list(names) for names in dict.fromkeys(groups) if len(names) > 1]

@@ -13,7 +13,7 @@ from teeth_ops.anatomy.dentition import Dentition
 from teeth_ops.errors import InputError
 from teeth_ops.io.dentitions import find_cases, fingerprint
 from teeth_ops.io.files import PathLike, write_json
-from teeth_ops.io.fingerprints import fingerprint_of
+from teeth_ops.io.fingerprints import data_digest, fingerprint_of
 from teeth_ops.io.pair_formats import FORMATS, write_pair
 from teeth_ops.pairs.generator import Aligned, GeneratedPair, PairGenerator
 from teeth_ops.pairs.model import PairModel, Style
@@ -22,7 +22,6 @@ from teeth_ops.parallel import in_parallel
 from teeth_ops.pictures.dentitions import dentition_sheet
 from teeth_ops.pictures.sheet import write_picture
 from teeth_ops.runtime.case_sets import PREVIEW, RECORD, CaseSet, case_name, with_progress
-from teeth_ops.runtime.ledger import data_digest
 from teeth_ops.runtime.outputs import MAX_CASES
 
 CASE_FORMAT = 1

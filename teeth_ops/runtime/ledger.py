@@ -1,24 +1,10 @@
 """The hidden file in which one kind of job lists what it has written in a folder."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-
-DIGEST_LENGTH = 16  # hexadecimal digits. Two contents share 64 bits by chance once in 10^19.
-
-
-def file_digest(file: Path) -> str:
-    """Stands for a file's content. Unlike its time stamp, that survives a copy."""
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:DIGEST_LENGTH]
-
-
-def data_digest(data: object) -> str:
-    """Stands for plain data."""
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 class Entry(NamedTuple):

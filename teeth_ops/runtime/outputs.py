@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 from teeth_ops import options
 from teeth_ops.errors import InputError
 from teeth_ops.io.files import PathLike
+from teeth_ops.io.fingerprints import data_digest, file_digest
 from teeth_ops.runtime import processes
 from teeth_ops.runtime.folder_lock import FolderLock, turn
-from teeth_ops.runtime.ledger import Entry, data_digest, file_digest
+from teeth_ops.runtime.ledger import Entry
 from teeth_ops.runtime.ownership import OwnFiles, files_in, remove_empty
 
 MAX_CASES = 1_000_000  # the most that a job is asked for

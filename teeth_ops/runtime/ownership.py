@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from teeth_ops.errors import InputError
-from teeth_ops.runtime.ledger import Entry, Ledger, file_digest
+from teeth_ops.io.fingerprints import file_digest
+from teeth_ops.runtime.ledger import Entry, Ledger
 
 #: What file managers and Python leave in any folder. Like hidden files, these stay and are in nobody's way.
 LITTER = ("Thumbs.db", "desktop.ini", "__pycache__", "__MACOSX")

@@ -39,7 +39,7 @@ class SplitData:
         self.inputs = [split, groups, *(path for member in self.members for path in member.paths)]
         #: What earlier models did with the cases. A run sets it before it asks for the split.
         self.past = Past()
-        #: Whether records join cases into patients. They did not in 0.3.0, whose runs resume with their own split.
+        #: Whether records and files join cases into patients. Not in 0.3.0, whose runs resume with their own split.
         self.by_records = True
 
     def find(self, dataset_dir: PathLike) -> Sequence[Member]:
@@ -49,7 +49,7 @@ class SplitData:
     def assignment(self) -> Assignment:
         members = self.members or [Member(str(number), part="train") for number in range(self.default_cases)]
         if not self.by_records:
-            members = [replace(member, patient=None) for member in members]
+            members = [replace(member, patient=None, recordings=()) for member in members]
         return Split(members, self.split_file, self.groups, self.past).for_training()
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 from teeth_ops.errors import InputError
 from teeth_ops.io.case_records import is_generated
-from teeth_ops.io.fingerprints import fingerprint_of_text
+from teeth_ops.io.fingerprints import data_digest
 from teeth_ops.io.model_folder import ModelFolder
 from teeth_ops.io.parts import PARTS
 from teeth_ops.io.shipped import model_path
@@ -24,7 +24,7 @@ def _id_marks(case: Member, kind: str) -> set[str]:
 
 
 def _file_marks(case: Member) -> tuple[str, str]:
-    return ID_AND_FILES + fingerprint_of_text(f"{case.name} {case.fingerprint}"), FILES + case.fingerprint
+    return ID_AND_FILES + data_digest([case.name, case.fingerprint]), FILES + case.fingerprint
 
 
 def _marks(case: Member) -> set[str]:
@@ -80,6 +80,11 @@ class History:
         """The history of a `bundle`'s model, as far as it can bear on `cases`."""
         return cls() if _has_foreign_ids(description, bundle, cases) else cls.stored(description)
 
+    @property
+    def has_cases(self) -> bool:
+        """Whether any model of the line was given a data set."""
+        return any(self.marks.values()) or not self.complete
+
     def as_data(self) -> dict[str, Any]:
         flags = {"complete": self.complete, "by_files": self.by_files}
         return {part: sorted(self.marks[part]) for part in PARTS} | flags
@@ -114,6 +119,11 @@ class History:
         return replace(self, marks={"train": self.marks["train"] | new["train"] | seen} | marks)
 
 
+def without_history(description: Mapping[str, Any]) -> dict[str, Any]:
+    """A `model.json` that knows its cases by its `split` alone. That is enough for the shipped weights' cohort."""
+    return {key: value for key, value in description.items() if key not in ("history", "fingerprints")}
+
+
 def without_case_ids(description: Mapping[str, Any]) -> dict[str, Any]:
     """A `model.json` for others to see. Ids may be patients', so it knows its cases only by hashes of their files."""
     history = History.stored(description)
@@ -122,5 +132,5 @@ def without_case_ids(description: Mapping[str, Any]) -> dict[str, Any]:
         for part in PARTS
     }
     hashed = History(marks, complete=history.complete and history.by_files)
-    withheld = {"split_withheld": True} if any(history.marks.values()) else {}
-    return {**description, "split": None, "fingerprints": None, "history": hashed.as_data()} | withheld
+    withheld = {"split_withheld": True} if history.has_cases else {}
+    return without_history(description) | {"split": None, "history": hashed.as_data()} | withheld

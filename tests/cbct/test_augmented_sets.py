@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import contents, scan_set
+from support import contents, save, scan_set
 
 from teeth_ops import InputError, augment_cbct
 from teeth_ops.cbct.scan import read_scan, write_scan
@@ -36,10 +36,12 @@ def files(small, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def augmented(files, tmp_path_factory):
+def augmented(files, small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("augmented")
     source = scan_set(folder / "set", files, "abc")
     scan_set(source / "holdout", files, "t")
+    for brighter, image in enumerate(sorted(source.rglob("*_0000.nii.gz"))):  # Identical scans would be one patient's.
+        save(image, small.image + brighter, small.grid.affine)
     (source / "dataset.json").write_text('{"channel_names": {"0": "CT"}}')
     (folder / "groups.csv").write_text("case,patient\na,Ann\nb,ann\nc,Cy\nt,Tom")
     return augment_cbct(source, folder / "out", groups=folder / "groups.csv", label_scheme="fdi")
@@ -116,6 +118,7 @@ def test_mixed_schemes_come_out_as_one(scan, scan_files, tmp_path):
     source = scan_set(tmp_path / "set", scan_files, "a")
     other = scan.in_scheme(SCHEMES["totalsegmentator"])
     write_scan(source / "imagesTs" / "b_0000.nii.gz", source / "labelsTs" / "b.nii.gz", other)
+    save(source / "imagesTs" / "b_0000.nii.gz", scan.image + 1, scan.grid.affine)  # another patient's
     out = augment_cbct(source, tmp_path / "out")
     converted = read_scan(out / "imagesTs" / "b_0000.nii.gz", out / "labelsTs" / "b.nii.gz")
     assert converted.scheme.name == "fdi" and np.array_equal(converted.labels, scan.labels)

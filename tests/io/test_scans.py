@@ -186,12 +186,14 @@ def test_labels_that_cannot_be_used_say_why(tmp_path, scan, scan_files):
 
 
 @pytest.mark.integration
-def test_every_data_set_layout_trains(tmp_path, scan_files):
+def test_every_data_set_layout_trains(tmp_path, scan, scan_files):
     scan_set(tmp_path / "nnunet", scan_files)
     (tmp_path / "nnunet" / "labelsTr" / "b.nii.gz").rename(tmp_path / "nnunet" / "labelsTr" / "b_0000.nii.gz")
     scan_set(tmp_path / "plain", scan_files, images="image", labels="label", suffix="")
     for name, part in (("a", "train"), ("b", "valid")):
         scan_set(tmp_path / "paper" / part, scan_files, [name], "Images", "Labels", "")
+    for image in ("plain/image/b.nii.gz", "paper/valid/Images/b.nii.gz"):  # A copy of a would be held out with b.
+        save(tmp_path / image, scan.image + 1, scan.grid.affine)
     rows = [{"image": f"plain/image/{name}.nii.gz", "label": f"plain/label/{name}.nii.gz"} for name in "ab"]
     (tmp_path / "list.json").write_text(json.dumps({"training": rows[:1], "validation": rows[1:]}))
     for layout, parts in (

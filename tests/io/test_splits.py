@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 from collections import Counter
 
 import pytest
@@ -229,6 +230,65 @@ def test_a_sets_own_files_are_read_or_get_one_message(tmp_path, name, content, v
             find_scans(tmp_path)
     else:
         assert parts(find_scans(tmp_path))["val"] == val
+
+
+def test_a_scan_under_two_names_is_one_patient_whatever_its_labels(tmp_path, caplog):
+    scans(scans(tmp_path, "abcd") / "test", "t")
+    middle = "0" * 200_000
+    for name, start in (("images/a", "t"), ("images/b", "b"), ("images/c", "c"), ("test/images/t", "t")):
+        write(tmp_path / f"{name}.nii.gz", start + middle)
+        write(tmp_path / f"{name.replace('images', 'labels')}.nii.gz", name)
+    split = Split(find_scans(tmp_path))
+    assert split.for_training().parts["test"] == split.held_out() == ["a", "t"]
+    assert {name for fold in split.folds() for name in fold["train"]} == set("bcd")
+    assert "identical files count as one patient: (a, t)" in caplog.text
+
+
+def test_a_dentition_under_two_names_is_one_patient_even_as_one_state_of_a_pair(tmp_path):
+    for folder in ("test/held/pre", "test/held/post", "train/other"):
+        for fdi in (11, 12, 13):
+            write(tmp_path / folder / f"{fdi}.stl", f"{folder} {fdi}")
+    write(shutil.copytree(tmp_path / "test/held/post", tmp_path / "train/copy") / "notes.txt", "a note")
+    assert parts(map(as_member, find_cases(tmp_path))) == {"train": ["other"], "val": [], "test": ["held", "copy"]}
+
+
+def test_copies_of_one_scan_all_train_unless_one_is_held_out(tmp_path):
+    for image in scans(tmp_path, IDS).glob("images/*"):
+        write(image, "the same")
+    assert parts(find_scans(tmp_path)) == {"train": IDS, "val": [], "test": []}
+    with pytest.raises(InputError, match="all held out; cases with identical files"):
+        parts(find_scans(tmp_path), write(tmp_path / "split.json", {"test": [10], "val_ratio": 0.2}))
+
+
+@pytest.mark.parametrize("name", ["external", "Testdaten"])
+def test_a_folder_of_unclear_purpose_beside_train_is_refused_unless_a_split_settles_it(tmp_path, name):
+    for folder, case in (("train", "a"), (name, "b")):
+        scans(tmp_path / "scans" / folder, case)
+        write(tmp_path / "pairs" / folder / f"{case}.npz", "")
+    for cases in (find_scans(tmp_path / "scans"), list(map(as_member, find_cases(tmp_path / "pairs")))):
+        with pytest.raises(InputError, match=f"{name}: expected train, val or test"):
+            parts(cases)
+        assert parts(cases, write(tmp_path / "split.json", {"test": ["b"]}))["train"] == ["a"]
+
+
+def test_generated_cases_and_the_sets_own_images_train_beside_a_training_folder(tmp_path):
+    scans(scans(tmp_path / "scans", "a") / "train_extra", "b")
+    assert parts(find_scans(tmp_path / "scans"))["train"] == ["a", "b"]
+    write(tmp_path / "pairs/train/a.npz", "")
+    write(tmp_path / "pairs/synthetic/0000/pair.npz", "")
+    write(tmp_path / "pairs/synthetic/0000/case.json", {"teeth_ops_version": "1", "patient": "p"})
+    assert parts(map(as_member, find_cases(tmp_path / "pairs")))["train"] == ["0000", "a"]
+
+
+@pytest.mark.parametrize("own", ["", "train"])
+def test_what_jobs_wrote_inside_a_set_is_no_part_of_it(tmp_path, own):
+    scans(tmp_path / own, "ab")
+    for name in ("augmented", "train_aug"):
+        write(scans(tmp_path / name, ["a", "a_aug000", "b"], "imagesTr", "labelsTr", "_0000") / "records/a.json", {})
+    for file in ("image.nii.gz", "labels.nii.gz", "edit.json"):
+        write(tmp_path / own / file, "")
+        write(tmp_path / own / "test_edit" / file, "")
+    assert [case.image for case in find_scans(tmp_path)] == sorted((tmp_path / own / "images").iterdir())
 
 
 def respelled(name, rng):

@@ -107,8 +107,8 @@ def teeth(scan):
 def studies(scan, teeth, field, tmp_path_factory):
     """A case in each scheme, one with no labels, a small field, and two more as version 0.3.0 stored them."""
     folder = tmp_path_factory.mktemp("studies")
-    for name, scheme in SCHEMES.items():
-        case = Scan(scan.volume, teeth, scan.scheme).in_scheme(scheme)
+    for brighter, (name, scheme) in enumerate(SCHEMES.items()):  # Identical scans would be one patient's.
+        case = Scan(replace(scan.volume, values=scan.image + brighter), teeth, scan.scheme).in_scheme(scheme)
         write_scan(folder / f"{name}.nii.gz", folder / "labels/final" / f"{name}.nii.gz", case, synthetic=False)
     write_scan(folder / "small.nii.gz", folder / "labels/final/small.nii.gz", field)
     shutil.copy(folder / "fdi.nii.gz", folder / "unlabelled.nii.gz")
