@@ -6,6 +6,7 @@ from pathlib import Path
 from teeth_ops.io.files import read_json, write_json
 from teeth_ops.io.model_folder import load_tensors, save_tensors
 from teeth_ops.io.shipped import bundle_root
+from teeth_ops.training.history import without_history
 
 EXACT = ("mean", "anchors")  # positions in the arch, which half precision would roughen
 
@@ -21,5 +22,5 @@ for name in description["parts"]:
         key for key, value in tensors.items() if value.is_floating_point() and value.numel() > 4000 and key not in EXACT
     ]
     save_tensors(target / f"{name}.pt", tensors | {key: tensors[key].half() for key in large})
-write_json(target / "model.json", description, indent=None)
+write_json(target / "model.json", without_history(description), indent=None)
 print(f"{target}: {sum(file.stat().st_size for file in target.iterdir()) / 1e6:.1f} MB")

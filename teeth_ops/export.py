@@ -15,12 +15,12 @@ from monai.bundle import ConfigParser
 
 from teeth_ops import __version__, options
 from teeth_ops.io.files import PathLike, read_json, write_json
-from teeth_ops.io.model_folder import ModelFolder
+from teeth_ops.io.model_folder import ModelFolder, stage_figures
 from teeth_ops.io.shipped import CBCT, PAIRS, bundle_root, model_path
 from teeth_ops.runtime import unlisted
 from teeth_ops.runtime.outputs import Output, Unlisted
 from teeth_ops.runtime.ownership import files_in
-from teeth_ops.training.history import without_case_ids
+from teeth_ops.training.history import History, without_case_ids, without_history
 
 NAMES = {"pairs": PAIRS, "cbct": CBCT, PAIRS: PAIRS, CBCT: CBCT}
 LARGEST_FILE = 25_000_000  # the Model Zoo's limit
@@ -96,23 +96,20 @@ def _fit_configs(configs: Path, description: dict[str, Any]) -> None:
 
 def _own_card(bundle: str, description: dict[str, Any]) -> str:
     """The shipped card's figures are not this model's."""
-    cases = {part: len(names) for part, names in (description.get("split") or {}).items()}
+    counts = ", ".join(f"{len(names)} {part}" for part, names in (description.get("split") or {}).items())
+    cases = counts or ("those of an earlier model" if History.stored(description).has_cases else "phantoms only")
     figures = []
-    for key, values in description.items():
-        if key.endswith("training"):
-            # Version 0.3.0 stored figures even without validation cases: those of its training cases.
-            validated = values.keys() - {"steps"} and (not cases or cases.get("val"))
-            shown = values if validated else {"steps": values["steps"]}
-            figures += [f"| {key} | {name} | {value:.4g} |" for name, value in shown.items()]
-            figures += [] if validated else [f"| {key} | none: there were no validation cases | |"]
+    for key, values in stage_figures(description).items():
+        figures += [f"| {key} | {name} | {value:.4g} |" for name, value in values.items()]
+        if values.keys() <= {"steps"}:
+            figures.append(f"| {key} | none: no validation cases are on record | |")
     return "\n".join([
-        f"# {bundle}: a model trained with teeth-ops {description['version']}",
+        f"# {bundle}: a model trained with teeth-ops {description.get('version', '')}".strip(),
         "",
         "Research software, not a medical device. Before you publish it, describe your data and its licence here.",
         "`shipped_model.md` says how to run the bundle, and the method's limits. Its figures are not this model's.",
         "",
-        f"Cases: {', '.join(f'{count} {part}' for part, count in cases.items()) or 'phantoms only'}. "
-        "Templates, phantoms and any starting weights derive from the data in `data_license.txt`.",
+        f"Cases: {cases}. Templates, phantoms and any starting weights derive from the data in `data_license.txt`.",
         "",
         "| Stage | Last validation | Value |",
         "|---|---|---|",
@@ -124,8 +121,8 @@ def _own_card(bundle: str, description: dict[str, Any]) -> str:
 def _write_models(root: Path, source: ModelFolder, own: bool) -> None:
     description = source.description()
     # Case ids may be patients', and a bundle is for others.
-    no_cases = dict.fromkeys(("split", "history", "fingerprints"))
-    write_json(root / "models" / "model.json", without_case_ids(description) if own else description | no_cases)
+    shown = without_case_ids(description) if own else without_history(description) | {"split": None}
+    write_json(root / "models" / "model.json", shown)
     weights = [Path(shutil.copy(source.path / f"{part}.pt", root / "models")) for part in description["parts"]]
     if large := [file for file in weights if file.stat().st_size > LARGEST_FILE]:
         entries = (

@@ -112,6 +112,35 @@ def test_a_trained_model_exports_with_its_own_sizes_and_card_and_no_case_ids(tmp
     assert not any(b"Zebedee" in file.read_bytes() for file in root.rglob("*") if file.is_file())
 
 
+@pytest.mark.parametrize(
+    ("facts", "shown"),
+    [
+        ({"split": {"train": ["a"], "val": ["b"], "test": []}}, True),
+        ({"split": {"train": ["a"], "val": [], "test": []}}, False),
+        ({"split_withheld": True}, False),
+    ],
+)
+def test_a_model_of_0_3_shows_validation_figures_only_if_it_had_validation_cases(tmp_path, facts, shown):
+    model = shutil.copytree(bundle_root(CBCT) / "models", tmp_path / "model")
+    description = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(json.dumps(description | facts))
+    torch.save(torch.load(model / "bank.pt"), model / "other.pt")  # Other bytes make it the user's own.
+    (model / "other.pt").replace(model / "bank.pt")
+    root = teeth_ops.export_bundle("cbct", tmp_path / "zoo", model=model)
+    assert [("val_loss" in (root / file).read_text()) for file in ("docs/README.md", "models/model.json")] == [
+        shown
+    ] * 2
+    assert "phantoms only" not in (root / "docs/README.md").read_text()
+
+
+@pytest.mark.parametrize("entry", [{"training": {"steps": "many"}}, {"style_training": None}, {"fingerprints": 3}])
+def test_a_mistyped_entry_of_a_description_is_named(tmp_path, entry):
+    description = json.loads((bundle_root(CBCT) / "models" / "model.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps(description | entry))
+    with pytest.raises(teeth_ops.InputError, match=f"under {next(iter(entry))}, found"):
+        teeth_ops.export_bundle("cbct", tmp_path / "zoo", model=tmp_path)
+
+
 def outputs(network, inputs):
     with torch.no_grad():
         result = network(*inputs)

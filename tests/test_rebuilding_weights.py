@@ -1,11 +1,14 @@
-"""scripts/rebuild_weights, with a `python` that only stands in for each step."""
+"""scripts/rebuild_weights, with a `python` that only stands in for each step, and its last step."""
 
+import json
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
 
 from support import contents
 
+from teeth_ops.io import shipped
 from teeth_ops.io.shipped import CBCT, PAIRS
 
 # It fails the first time that it meets each step, and otherwise ships a file for it.
@@ -31,11 +34,20 @@ def test_the_shipped_weights_are_replaced_last_wherever_it_is_stopped(tmp_path):
         (root / name).write_text(text)
         (root / name).chmod(0o755)
     script = shutil.copy(Path(__file__).parents[1] / "scripts" / "rebuild_weights", root / "scripts")
-    shipped = contents(root / "bundles")
+    before = contents(root / "bundles")
 
     for _ in range(6):
         assert subprocess.run([script, tmp_path, tmp_path / "work #1"]).returncode == 9
-        assert contents(root / "bundles") == shipped
+        assert contents(root / "bundles") == before
     subprocess.run([script, tmp_path, tmp_path / "work #1"], check=True)
-    assert contents(root / "bundles") == shipped | {Path(name, "models/model.pt"): b"new\n" for name in (PAIRS, CBCT)}
+    assert contents(root / "bundles") == before | {Path(name, "models/model.pt"): b"new\n" for name in (PAIRS, CBCT)}
     assert (tmp_path / "trainings").read_text() == "\n\n"
+
+
+def test_shipped_weights_know_their_cohort_by_its_split_alone(tmp_path, monkeypatch):
+    needed = {"bundle": PAIRS, "parts": {}, "split": {"train": ["0"], "val": [], "test": []}}
+    (tmp_path / "model.json").write_text(json.dumps(needed | {"history": {"train": ["id:0"]}, "fingerprints": {}}))
+    monkeypatch.setattr(shipped, "bundle_root", lambda bundle: tmp_path / bundle)
+    monkeypatch.setattr("sys.argv", ["ship_weights.py", str(tmp_path)])
+    runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "ship_weights.py"))
+    assert json.loads((tmp_path / PAIRS / "models" / "model.json").read_text()) == needed

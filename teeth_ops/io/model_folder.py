@@ -59,6 +59,25 @@ def save_part(path: Path, part: Sized) -> None:
     save_tensors(path, {key: value.cpu().contiguous() for key, value in part.state_dict().items()})
 
 
+def stage_figures(description: dict[str, Any]) -> dict[str, Any]:
+    """The entries of a `model.json` that hold a stage's steps and last validation figures."""
+    return {key: figures for key, figures in description.items() if key.endswith("training")}
+
+
+def _without_false_validation(description: dict[str, Any]) -> dict[str, Any]:
+    """Where it had no validation cases, version 0.3.0 stored the losses of training cases as validation figures.
+
+    Its exports do not show whether it had any.
+    """
+    split = description.get("split")
+    unvalidated = description.get("split_withheld") or (isinstance(split, dict) and not split.get("val"))
+    if "history" in description or not unvalidated:
+        return description
+    return description | {
+        key: {"steps": figures.get("steps", 0)} for key, figures in stage_figures(description).items()
+    }
+
+
 class ModelFolder:
     """The model of one `bundle` at `path`. Reading it runs no code from the folder."""
 
@@ -78,7 +97,12 @@ class ModelFolder:
         parts = found.get("parts")
         if not isinstance(parts, dict) or not all(isinstance(sizes, dict) for sizes in parts.values()):
             raise InputError(f"{file}: expected the sizes of each network under parts, found {str(parts)[:60]}")
-        return found
+        for key, figures in stage_figures(found).items():
+            if not isinstance(figures, dict) or not all(isinstance(value, int | float) for value in figures.values()):
+                raise InputError(f"{file}: expected numbers by name under {key}, found {str(figures)[:60]}")
+        if not isinstance(found.get("fingerprints") or {}, dict):
+            raise InputError(f"{file}: expected a hash for each case under fingerprints, found {found['fingerprints']}")
+        return _without_false_validation(found)
 
     def has(self, name: str) -> bool:
         return (self.path / f"{name}.pt").exists() and name in self.so_far()["parts"]
