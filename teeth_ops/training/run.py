@@ -99,7 +99,8 @@ class Run:
         facts: dict[str, Any] = {"seed": self.seed, "preset": self.preset, "init": self.init and self.init.digest()}
         if data:
             data.past = (own if self.model.resumes else history).past(cases)
-            data.by_records = not self.model.resumes or "history" in stored
+            data.by_records = not self.model.resumes or stored.get("by_records", "history" in stored)
+            facts["by_records"] = data.by_records
             history = history.after(cases, data.assignment)
             facts |= {"split": data.split, "fingerprints": data.fingerprints(), "label_scheme": data.label_scheme}
         else:

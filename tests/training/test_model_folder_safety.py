@@ -140,3 +140,15 @@ def test_a_damaged_model_neither_runs_nor_is_exported(tmp_path, name, damage, me
         assert CbctEditor(folder).bank
     with pytest.raises(InputError, match=message):
         teeth_ops.export_bundle("cbct", tmp_path / "zoo", model=folder)
+
+
+def test_a_run_of_0_3_keeps_its_own_split_however_often_it_is_resumed(scan_files, model, tmp_path):
+    copies = scan_set(tmp_path / "copies", scan_files, "ab")
+    split = {"train": ["a"], "val": ["b"], "test": []}
+    description = json.loads((model / "model.json").read_text())
+    old = {key: description[key] for key in ("format", "bundle", "parts", "seed", "preset", "training")}
+    (model / "model.json").write_text(json.dumps(old | {"split": split}))
+    next(model.glob(".teeth-ops-*")).unlink()
+    for steps in (5, 6):
+        resumed = json.loads((train(copies, model, steps, resume=True) / "model.json").read_text())
+        assert resumed["split"] == split and resumed["training"]["steps"] == steps
