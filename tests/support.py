@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from teeth_ops.anatomy import rigid, star
 from teeth_ops.anatomy.dentition import Tooth
+from teeth_ops.anatomy.labels import LABELS
 
 TINY_PAIRS = {
     **{f"train#{stage}#steps": 4 for stage in ("autoencoder", "diffusion", "style")},
@@ -108,3 +109,8 @@ def cropped(scan, teeth):
     return replace(
         scan, volume=replace(scan.volume, values=scan.image[box], grid=scan.grid.cropped(box)), labels=labels
     )
+
+
+def tooth_name(fdi):
+    """Such as "lower left first molar"."""
+    return LABELS[fdi].name.removeprefix(f"{fdi} ")

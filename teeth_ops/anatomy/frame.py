@@ -50,13 +50,6 @@ def in_arch_frame(dentition: Dentition) -> Dentition:
     return dentition.moved(arch_frame(dentition))
 
 
-def arch_misfit(numbers: Sequence[int], centres: np.ndarray) -> float:
-    """The root mean square distance of numbered teeth from an average arch, in mm. Wrong numbers make it large."""
-    target = reference(numbers)
-    moved = rigid.apply(rigid.fit_rigid(centres, target), centres)
-    return float(np.sqrt(np.square(moved - target).sum(1).mean()))
-
-
 @cache
 def tooth_axes(fdi: int) -> np.ndarray:
     """Rows: the distal, buccal and occlusal directions of an aligned tooth. They are left-handed for some teeth."""

@@ -69,6 +69,13 @@ def grown(box: Box, margin: int) -> Box:
     return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
 
 
+def thinned(grid: Grid, spacing: float) -> tuple[Box, Grid]:
+    """Every so many voxels, at most `spacing` mm apart: the slices that take them, and their grid."""
+    steps = np.maximum(np.floor(spacing / grid.spacing + 0.01), 1).astype(int)
+    coarse = Grid(grid.affine @ np.diag([*steps, 1]), tuple(-(-np.array(grid.shape) // steps)))
+    return tuple(slice(None, None, step) for step in steps), coarse
+
+
 def resample(volume: np.ndarray, source: Grid, target: Grid, order: int, outside: float | None = None) -> np.ndarray:
     """`volume` on the `target` grid. Beyond its edge it is `outside`, or goes on as at the edge.
 

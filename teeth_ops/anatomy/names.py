@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from teeth_ops.anatomy.labels import LABELS
 from teeth_ops.anatomy.numbering import MILK_TEETH, SLOTS
 
 _PALMER_QUADRANTS = {"ur": 1, "ul": 2, "ll": 3, "lr": 4}
@@ -69,11 +68,6 @@ def _spelled_out(name: str, words: str) -> int | None:
     if _says(words, _MILK):  # Milk molars stand where the premolars will.
         return 10 * (quadrant + 4) + (place - 2 if place > 5 else place)
     return 10 * quadrant + place
-
-
-def tooth_name(fdi: int) -> str:
-    """Such as "lower left first molar"."""
-    return LABELS[fdi].name.removeprefix(f"{fdi} ")
 
 
 def tooth_named(name: str) -> int | None:

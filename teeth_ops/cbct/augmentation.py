@@ -11,7 +11,7 @@ from monai.transforms import MapTransform, RandomizableTransform
 from teeth_ops.anatomy.grid import Grid
 from teeth_ops.anatomy.numbering import SLOTS, position
 from teeth_ops.cbct.editor import CbctEditor, Edit
-from teeth_ops.cbct.possible import check_addition, check_removal, passes
+from teeth_ops.cbct.possible import check_removal, passes, possible_additions
 from teeth_ops.cbct.scan import Scan, as_scan
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.errors import InputError
@@ -40,8 +40,7 @@ def random_edit(editor: CbctEditor, scan: Scan, rng: np.random.Generator, most: 
     # Only in quadrants that have teeth: the others may be outside the field of view.
     absent = [fdi for fdi in SLOTS if fdi not in teeth and any(other // 10 == fdi // 10 for other in teeth)]
     wanted = [fdi for fdi in absent if rng.random() < (ADDED_THIRD_MOLARS if position(fdi) == 8 else ADDED_SHARE)]
-    new = (fdi for fdi in wanted if passes(check_addition, sites, fdi, sites.propose(fdi), gone))
-    return editor.edit(scan, list(islice(new, most)), gone, seed)
+    return editor.edit(scan, possible_additions(sites, wanted, gone, most), gone, seed)
 
 
 class RandEditTeethd(RandomizableTransform, MapTransform):
@@ -74,6 +73,8 @@ class RandEditTeethd(RandomizableTransform, MapTransform):
             return dict(data)
         image, labels = (data[key].detach().cpu().clone() for key in self.keys)
         volume = Volume(np.asarray(image[0]), Grid(np.array(image.affine), tuple(image.shape[1:])))
+        if not labels.any():
+            return dict(data)
         scan = as_scan(volume, np.asarray(labels[0]), self.label_scheme, str(self.keys[1]))
         try:
             edited = random_edit(self.editor, scan, np.random.default_rng(self.R.randint(2**31)), self.most).scan

@@ -18,7 +18,7 @@ from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.cbct.canvas import Canvas
 from teeth_ops.cbct.drawing import WindowDrawing
 from teeth_ops.cbct.phantom.bank import DentitionBank
-from teeth_ops.cbct.possible import check_addition, check_removal
+from teeth_ops.cbct.possible import check_addition, check_mask, check_removal
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites
@@ -95,9 +95,11 @@ class CbctEditor:
         sites = Sites(scan, self.bank, options.whole(seed, "seed"), dentition, levels)
         planned = {fdi: shapes[fdi].moved(sites.frame) if fdi in shapes else sites.propose(fdi) for fdi in add}
         for value in remove:
-            check_removal(sites, value)
-        for fdi, shape in planned.items():
-            check_addition(sites, fdi, shape, remove)
+            check_removal(sites, value, remove)
+        for fdi in add:
+            if fdi in shapes:
+                check_mask(sites, fdi, planned[fdi])
+            check_addition(sites, fdi, planned, remove)
         canvas = Canvas(sites, np.random.default_rng(seed) if noise else None)
         random = torch.Generator().manual_seed(int(seed))
         if self.network.guided:

@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from teeth_ops.anatomy.grid import Box, Grid
-from teeth_ops.cbct.reading.regions import thinned
+from teeth_ops.anatomy.grid import Box, Grid, thinned
 
 COARSE = 1.5  # mm between the voxels that outline the field
 

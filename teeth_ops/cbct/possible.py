@@ -1,21 +1,23 @@
 """Whether an edit gives anatomy that a patient could have. Each check raises an `InputError` with the reason."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import cKDTree
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.labels import BRIDGE, CROWN, IMPLANT, MANDIBLE, MAXILLA, Kind, described, is_kind
-from teeth_ops.anatomy.numbering import is_upper, position
-from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH
-from teeth_ops.cbct.extent import ENAMEL, HARD, METAL
+from teeth_ops.anatomy.numbering import is_upper, neighbour_pairs, position
+from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH, usual_length
+from teeth_ops.cbct.extent import ENAMEL, HARD, metal_density
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.cbct.window import long_axis
 from teeth_ops.errors import InputError
+from teeth_ops.geometry.masks import shared_faces
 
 # Shares of a tooth to add.
 MOST_UNSEEN = 0.2  # outside the field of view
@@ -33,7 +35,10 @@ BONE_LEVEL = 11.0  # mm from a tooth's tip: the crown's height, and the 2 mm abo
 CORTEX = 0.28  # A thin one is blurred to this.
 AIR = (-0.55, -0.22)  # Scanners differ in how dark it is.
 TO_CORTEX = np.arange(0, 10, 0.4)  # mm from a root, within which the ridge has its wall
-SHORT_TOOTH = 14.0  # mm
+
+SURFACE = 8.0  # A tooth's voxel faces add up to about this many times its volume to the power of 2/3.
+MOST_SHARED = 0.22  # of that, with another tooth; neighbours with loose outlines share a tenth
+FARTHEST_MASK = 10.0  # mm from where a tooth is expected
 
 
 class Probe:
@@ -69,25 +74,67 @@ class Probe:
         return self.sites.levels.density(self.scan.image[tuple(np.moveaxis(self._index(points), -1, 0))])
 
 
-def check_removal(sites: Sites, value: int) -> None:
-    """Refuse to remove a tooth if a part of it, or what it carries, would stay behind."""
-    if sites.extent(value).bridged:
-        raise InputError(f"remove: {described(value)} carries a bridge, which would be left with no support")
-    region = sites.scan.regions[value]
-    if region.length < SHORT_TOOTH and not region.cut and is_kind(value, Kind.PERMANENT_TOOTH):
-        probe, points = Probe(sites, [value]), sites.points[value]
-        for way in (tooth_axes(value)[2], -tooth_axes(value)[2]):
-            end = points[points @ way > (points @ way).max() - 2]
-            beyond = np.concatenate([end + step * way for step in (2.5, 4)])
-            if np.mean((probe.density(beyond) > 0.8) & (probe.labels(beyond) == 0) & ~probe.freed(beyond)) > 0.55:
-                raise InputError(
-                    f"remove: the label of {described(value)} is only {region.length:.0f} mm long, and the tooth goes "
-                    "on beyond it; label all of it"
-                )
+def _goes_on(sites: Sites, fdi: int) -> bool:
+    """Whether hard tissue goes on, with no gap, beyond an end of a tooth whose label is short."""
+    region, probe, points = sites.scan.regions[fdi], Probe(sites, [fdi]), sites.points[fdi]
+    share = region.length / usual_length(fdi)
+    up = long_axis(points, tooth_axes(fdi)[2])
+    # A root always ends in hard tissue, so only a label with hardly any root is suspect there.
+    for way in [up] * (share < 0.95) + [-up] * (share < 0.68):
+        end = points[(points @ way > (points @ way).max() - 4) & ~probe.freed(points + way)]
+        if not len(end):  # All of it goes anyway.
+            continue
+        beyond = (end + np.array([1, 1.5, 2, 3])[:, None, None] * way).reshape(-1, 3)
+        labels, hard = probe.labels(beyond), (probe.density(beyond) > HARD) & probe.seen(beyond)
+        each = region.volume / len(points)  # mm², as the end's points fill a layer of 1 mm
+        unlabelled = (hard & (labels == 0)).reshape(4, -1).all(0).sum() * each
+        other_id = is_kind(labels, Kind.TOOTH).reshape(4, -1).all(0).sum() * each * (way is not up)
+        if unlabelled > 0.4 * region.section or other_id > 0.2 * region.section:
+            return True
+    return False
 
 
-def _check_room(probe: Probe, fdi: int, points: np.ndarray) -> None:
+def _partner(sites: Sites, value: int) -> int | None:
+    """Another tooth's label that shares so much of its surface with this one that both must be one tooth."""
+    extent, regions = sites.extent(value), sites.scan.regions
+    areas = shared_faces(extent.tooth, sites.scan.anatomy(extent.box), sites.scan.grid.spacing)
+    for other in sites.points.keys() - {value}:
+        surface = SURFACE * min(regions[value].volume, regions[other].volume) ** (2 / 3)
+        if areas[other] > MOST_SHARED * surface and not (regions[value].cut or regions[other].cut):
+            return other
+    return None
+
+
+def _neighbours(fdi: int, teeth: Iterable[int]) -> list[int]:
+    return [other for pair in neighbour_pairs(teeth) if fdi in pair for other in pair if other != fdi]
+
+
+def _is_pontic(sites: Sites, fdi: int) -> bool:
+    """A rootless piece of metal or ceramic that is labelled as a tooth."""
+    region = sites.scan.regions.get(fdi)
+    return bool(region and not region.cut and region.length < 14 and sites.levels.density(region.level) > ENAMEL)
+
+
+def check_removal(sites: Sites, value: int, removed: Collection[int] = ()) -> None:
+    """Refuse to remove a tooth if a part of it, or what it carries, would stay behind. Others may be `removed` too."""
+    name = described(value)
+    beside = _neighbours(value, sites.points)
+    if sites.extent(value).bridged or any(_is_pontic(sites, other) for other in beside if other not in removed):
+        raise InputError(f"remove: {name} carries a bridge, or is joined to something else that would lose its support")
+    if (partner := _partner(sites, value)) and partner not in removed:
+        raise InputError(f"remove: {name} and {described(partner)} are two ids on one tooth")
+    if is_kind(value, Kind.PERMANENT_TOOTH) and _goes_on(sites, value):
+        length = sites.scan.regions[value].length
+        raise InputError(
+            f"remove: the label of {name} is {length:.0f} mm long, and the tooth goes on beyond it; label all of it"
+        )
+
+
+def _check_room(probe: Probe, fdi: int, points: np.ndarray, planned: Mapping[int, Shape]) -> None:
     labels = probe.labels(points)
+    for other, shape in planned.items():
+        if other != fdi and np.linalg.norm(shape.points.mean(0) - points.mean(0)) < 12:
+            labels[np.isfinite(cKDTree(shape.points).query(points, distance_upper_bound=0.4)[0])] = other
     limits = (
         (is_kind(labels, Kind.MILK_TOOTH | Kind.SUPERNUMERARY) | (labels == IMPLANT), MOST_IN_THE_WAY),
         (np.isin(labels, (CROWN, BRIDGE)), MOST_IN_PROSTHESIS),
@@ -142,26 +189,45 @@ def root_in_bone(probe: Probe, fdi: int, root: np.ndarray) -> float:
     return float(held.mean())
 
 
-def check_addition(sites: Sites, fdi: int, shape: Shape, removed: Collection[int]) -> None:
-    """Refuse to add tooth `fdi` in this `shape`, in the arch frame, where something else is or where no bone is."""
-    probe = Probe(sites, removed)
+def _check_free(probe: Probe, fdi: int, points: np.ndarray, depth: np.ndarray, may_be_buried: bool) -> None:
+    """Refuse a place where the image shows something that the labels do not."""
+    labels, sites = probe.labels(points), probe.sites
+    density = probe.density(points) * (~probe.freed(points) & ~is_kind(labels, Kind.OBSTACLE))
+    crown, root = depth < CROWN_DEPTH, depth > BONE_LEVEL
+    buried = not may_be_buried and np.sum(density[crown] > HARD) > MOST_DENSE * crown.sum()
+    bright = np.mean(density >= np.where(crown, ENAMEL, metal_density(sites.scan, sites.levels))) > MOST_BRIGHT
+    # A root is no brighter than dense bone, so one that was left behind shows only as a hole in the jaw's label.
+    labelled = np.sum(is_kind(labels[root], Kind.JAW)) > LABELLED * root.sum()
+    retained = labelled and np.sum((density[root] > 0.8) & (labels[root] == 0)) > 0.3 * root.sum()
+    if buried or bright or retained:
+        raise InputError(
+            f"add: something dense stands where tooth {fdi} would: a tooth or a restoration that has no label, or bone"
+        )
+
+
+def check_mask(sites: Sites, fdi: int, shape: Shape) -> None:
+    """Refuse a user's own shape, in the arch frame, that is not at the place of tooth `fdi`."""
+    if sites.guides:
+        away = np.linalg.norm((shape.points.mean(0) - sites.propose(fdi).points.mean(0))[:2])
+        if away > FARTHEST_MASK:
+            raise InputError(f"mask: expected the shape of tooth {fdi} at its place, found it {away:.0f} mm away")
+
+
+def check_addition(sites: Sites, fdi: int, planned: Mapping[int, Shape], removed: Collection[int]) -> None:
+    """Refuse to add tooth `fdi` where something else is or where no bone is.
+
+    `planned` has its shape in the arch frame, and those of the other teeth to add.
+    """
+    probe, shape = Probe(sites, removed), planned[fdi]
     seen = probe.seen(shape.points)
     if 1 - seen.mean() > MOST_UNSEEN:
         raise InputError(f"add: tooth {fdi} would lie outside the field of view ({1 - seen.mean():.0%} of it)")
     height = shape.points @ long_axis(shape.points, tooth_axes(fdi)[2])
     points, depth = shape.points[seen], height.max() - height[seen]
-    _check_room(probe, fdi, points)
-
-    labels = probe.labels(points)
-    density = probe.density(points) * (~probe.freed(points) & ~is_kind(labels, Kind.OBSTACLE))
-    crown = depth < CROWN_DEPTH
-    buried = shape.source != "mask" and np.sum(density[crown] > HARD) > MOST_DENSE * crown.sum()
-    if buried or np.mean(density > np.where(crown, ENAMEL, METAL)) > MOST_BRIGHT:
-        raise InputError(
-            f"add: something dense stands where tooth {fdi} would: a tooth or a restoration that has no label, or bone"
-        )
-    root = points[depth > BONE_LEVEL]
-    if len(root) and (share := root_in_bone(probe, fdi, root)) < LEAST_IN_BONE:
+    _check_room(probe, fdi, points, planned)
+    _check_free(probe, fdi, points, depth, may_be_buried=shape.source == "mask")
+    root = points[depth >= min(BONE_LEVEL, np.percentile(depth, 80))]
+    if (share := root_in_bone(probe, fdi, root)) < LEAST_IN_BONE:
         raise InputError(f"add: the roots of tooth {fdi} would not be in bone; {1 - share:.0%} of them lie outside it")
 
 
@@ -172,3 +238,14 @@ def passes(check: Callable[..., None], *arguments: Any) -> bool:
     except InputError:
         return False
     return True
+
+
+def possible_additions(sites: Sites, wanted: Iterable[int], removed: Collection[int], most: int = 32) -> list[int]:
+    """The first `most` of the `wanted` teeth that can be added together."""
+    planned: dict[int, Shape] = {}
+    for fdi in wanted:
+        if len(planned) < most:
+            more = planned | {fdi: sites.propose(fdi)}
+            crowded = [fdi, *_neighbours(fdi, more)]
+            planned = more if all(passes(check_addition, sites, one, more, removed) for one in crowded) else planned
+    return list(planned)

@@ -10,16 +10,16 @@ from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
 from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.grid import Box, Grid, grown
+from teeth_ops.anatomy.grid import Box, Grid, grown, thinned
 from teeth_ops.anatomy.labels import LABELS, MERGED_PULP, Kind, is_kind
 from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.cbct.reading.fit import misplacement
 from teeth_ops.cbct.reading.frame import MIRROR, is_upright, placed_teeth, scan_frame
 from teeth_ops.cbct.reading.numbering import Evidence, check_named, choose_scheme
-from teeth_ops.cbct.reading.regions import Region, survey, thinned
+from teeth_ops.cbct.reading.regions import Region, survey
 from teeth_ops.errors import InputError
 from teeth_ops.io.files import PathLike
-from teeth_ops.io.label_maps import read_label_map
+from teeth_ops.io.label_maps import checked_ids, read_label_map
 from teeth_ops.io.label_schemes import SCHEMES, LabelScheme, scheme_named
 from teeth_ops.io.volumes import Volume, read_volume, write_labels, write_volume
 
@@ -157,7 +157,8 @@ def _oriented(volume: Volume) -> bool:
 
 def as_scan(volume: Volume, ids: np.ndarray, label_scheme: str | None, source: str) -> Scan:
     """`read_scan` for arrays. The sides are taken from the labels, whatever the affine says."""
-    return _checked(volume, ids, [scheme_named(label_scheme)] if label_scheme else list(SCHEMES.values()), source)
+    schemes = [scheme_named(label_scheme)] if label_scheme else list(SCHEMES.values())
+    return _checked(volume, checked_ids(ids, source), schemes, source)
 
 
 def _checked(volume: Volume, ids: np.ndarray, schemes: Sequence[LabelScheme], source: str) -> Scan:
@@ -174,8 +175,11 @@ def _checked(volume: Volume, ids: np.ndarray, schemes: Sequence[LabelScheme], so
     scan = Scan(volume, ids, choose_scheme(evidence, schemes, source))
     if list(schemes) == [SCHEMES[scan.scheme.name]]:
         check_named(evidence, scan.scheme, source)
-    if not any(is_kind(scan.scheme.values[key], Kind.PULP) for key in evidence.regions):  # The survey holds as it is.
-        scan.__dict__["regions"] = dict(sorted((scan.scheme.values[key], one) for key, one in evidence.regions.items()))
+    values = {key: scan.scheme.values.get(key, 0) for key in (*evidence.regions, *evidence.specks)}
+    regions = {values[key]: region for key, region in evidence.regions.items()}
+    if is_kind(np.array(list(values.values())), Kind.PULP).any():  # Each tooth is surveyed again, with its pulp.
+        regions = {value: region for value, region in scan.regions.items() if value in regions}
+    scan.__dict__["regions"] = dict(sorted(regions.items()))
     return scan
 
 

@@ -31,10 +31,8 @@ class LabelMap(NamedTuple):
     sideless: tuple[int, ...] = ()
 
 
-def _whole_numbers(labels: Volume, source: PathLike) -> np.ndarray:
-    ids = labels.values
-    if (labels.slope, labels.intercept) != (1, 0):
-        ids = ids * labels.slope + labels.intercept
+def checked_ids(ids: np.ndarray, source: PathLike) -> np.ndarray:
+    """Whole numbers that fit in a byte, in their own data type."""
     if ids.dtype.kind == "f":
         if np.abs(ids - ids.round()).max() > 0.01:
             raise InputError(f"{source}: expected whole numbers as labels, found fractions")
@@ -45,7 +43,8 @@ def _whole_numbers(labels: Volume, source: PathLike) -> np.ndarray:
 
 
 def _on_image(labels: Volume, image: Volume, source: PathLike) -> np.ndarray:
-    ids = _whole_numbers(labels, source)
+    unscaled = (labels.slope, labels.intercept) == (1, 0)
+    ids = checked_ids(labels.values if unscaled else labels.values * labels.slope + labels.intercept, source)
     grid = grid_on_image(labels, image)
     if grid is image.grid:
         return ids

@@ -20,7 +20,7 @@ PATTERNS = {
     r"\bimplant": labels.IMPLANT,
     r"\b(bridge|pontic)": labels.BRIDGE,
     r"\bcrowns?\b": labels.CROWN,
-    r"\bpulp|\broot canal": MERGED_PULP,
+    r"\bpulp|\broot canal|^(?!.*(mandib|alveolar|nerve|incisive))(?=.*\d\d).*\bcanal": MERGED_PULP,
     r"\blingual canal": labels.LINGUAL_CANAL,
     r"\bmandibular incisive|(left|right) incisive canal": labels.LEFT_INCISIVE_CANAL,
     r"^(?!.*(incisive|palatine|carotid|ear\b)).*\b(canals?|nerves?|ian|iac)\b": labels.LEFT_CANAL,
@@ -29,6 +29,8 @@ PATTERNS = {
     r"^(?!.*(teeth|tooth|\d)).*\b(mandible|lower jaw)": labels.MANDIBLE,
     r"^(?!.*(teeth|tooth|\d)).*\b(maxilla\b|upper jaw|upper skull)": labels.MAXILLA,
 }
+# What is near a tooth, and may be named by its number, but is no part of it.
+BESIDE_A_TOOTH = r"\b(lesion|cyst|granuloma|abscess|pdl|ligament|socket|graft|gingiva|gum|bracket|plan)|\bbone \d"
 # Where segments overlap, each kind goes over those before it.
 LAYERING = (Kind.OWN, Kind.JAW, Kind.AIR_SPACE, Kind.CANAL, Kind.TOOTH, Kind.PULP, Kind.PROSTHESIS)
 _BY_NAME = {label.name: value for value, label in LABELS.items()}
@@ -73,12 +75,18 @@ def value_named(name: str, numbering: LabelScheme = SCHEMES["fdi"]) -> int | Non
     words = _words(name)
     if words in _BY_NAME:
         return _BY_NAME[words]
+    if re.search(BESIDE_A_TOOTH, words):
+        return None
+    if re.search(r"supernumerar|mesiodens", words):
+        return labels.COUNTED_SUPERNUMERARIES[(number_in(name) or 0) % len(labels.COUNTED_SUPERNUMERARIES)]
     value = next((value for pattern, value in PATTERNS.items() if re.search(pattern, words)), None)
     if value not in (None, MERGED_PULP):
         return LABELS[value].mirrored if _side(name) == "r" else value
-    # Slicer numbers new segments "Segment_1" and so on, whatever they hold.
-    number = None if re.fullmatch(r"segment \d+", words) else number_in(name)
+    # Slicer calls new segments "Segment_1" and so on, and a second "36" becomes "36_1".
+    number = None if re.fullmatch(r"segment \d+", words) else number_in(re.sub(r"(?<=\d)_\d$", "", name))
     tooth = tooth_named(name) or numbering.values.get(number or 0, 0)
+    if tooth in labels.COUNTED_SUPERNUMERARIES:  # In a name, 36 is an FDI number and not the fourth extra tooth.
+        return value
     if not is_kind(tooth, Kind.TOOTH):
         return value
     return tooth if value is None else PULP_OFFSET + tooth if PULP_OFFSET + tooth in LABELS else MERGED_PULP
@@ -110,9 +118,19 @@ def read_segmentation(path: Path, numberings: Sequence[LabelScheme]) -> Segmenta
     segments, volume = _segments(path)
     meanings = {name: tuple(value_named(name, numbering) for numbering in numberings) for name in segments}
     unknown = [name for name in segments if not any(meanings[name])]
+    if unknown and not any(is_kind(value or 0, Kind.TOOTH) for meaning in meanings.values() for value in meaning):
+        raise InputError(
+            f"{path}: expected a segment a tooth, named like 36 or lower left first molar; found {', '.join(segments)}"
+        )
     if len(unknown) > len(OWN_LABELS) or len(segments) > MAX_ID:
         raise InputError(
             f"{path}: expected at most {len(OWN_LABELS)} segments whose names are not known, found {', '.join(unknown)}"
+        )
+    if not any(all(meanings[name][i] for name in segments.keys() - unknown) for i in range(len(numberings))):
+        best = max(range(len(numberings)), key=lambda i: sum(bool(meaning[i]) for meaning in meanings.values()))
+        odd = [name for name in segments if name not in unknown and not meanings[name][best]]
+        raise InputError(
+            f"{path}: expected teeth of one numbering, found {', '.join(odd)} among {numberings[best].name}"
         )
     own_names = dict(zip(OWN_LABELS, unknown, strict=False))
     meanings |= {name: (value,) * len(numberings) for value, name in own_names.items()}

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from teeth_ops.anatomy.grid import resample
+from teeth_ops.anatomy.grid import resample, thinned
 from teeth_ops.anatomy.labels import Kind, is_kind
-from teeth_ops.cbct.reading.regions import thinned
 from teeth_ops.cbct.scan import SURVEY, Scan
 from teeth_ops.errors import InputError
 from teeth_ops.io.label_maps import read_label_map

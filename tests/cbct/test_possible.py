@@ -8,11 +8,13 @@ from scipy import ndimage
 from support import dice, relabelled
 
 from teeth_ops import InputError
+from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.labels import BRIDGE, CROWN, IMPLANT, Kind, is_kind
 from teeth_ops.cbct.augmentation import random_edit
 from teeth_ops.cbct.field import FieldOfView
 from teeth_ops.cbct.scan import Scan, as_scan, read_scan
 from teeth_ops.cbct.simulated import simulated_scan
+from teeth_ops.cbct.sites import mask_shape
 
 
 def changed(scan, where, value=None, label=None):
@@ -178,3 +180,47 @@ def test_a_front_tooth_goes_back_into_the_shrunken_ridge_that_its_removal_left(e
     jaw = Scan(jaw.volume, jaw.labels * is_kind(jaw.labels, Kind.TOOTH), jaw.scheme)
     back = editor.edit(editor.edit(jaw, remove=21).scan, add=21).scan
     assert dice(back.labels == 21, jaw.labels == 21) > 0.7
+
+
+def test_a_pontic_is_not_left_hanging_whatever_its_label(editor, scan):
+    caps = ndimage.binary_dilation(top(scan, 45, 4) | top(scan, 47, 5))
+    pontic = ndimage.binary_dilation(top(scan, 46, 5))
+    gap = editor.edit(scan, remove=46).scan
+    for label in (CROWN, BRIDGE, 46):
+        bridged = changed(changed(gap, pontic, 8000, label), caps, 8000, CROWN)
+        with pytest.raises(InputError, match="carries a bridge"):
+            editor.edit(bridged, remove=[45, 47])
+
+
+def test_half_a_tooth_is_not_removed_because_it_has_two_ids(editor, scan):
+    tooth = scan.labels == 47
+    distal = tooth & (np.arange(tooth.shape[1])[:, None] < np.argwhere(tooth)[:, 1].mean() - 3)
+    root = (scan.labels == 35) & ~top(scan, 35, 11)
+    for part, label, fdi in ((distal, 48, 47), (distal, 48, 48), (root, 36, 35)):
+        with pytest.raises(InputError, match=r"two ids on one tooth|goes on beyond it|to be a molar"):
+            editor.edit(changed(scan, part, label=label), remove=fdi)
+
+
+def test_a_crown_that_the_label_leaves_out_does_not_stay(editor, scan):
+    for fdi in (43, 45, 46):
+        crown = top(scan, fdi, 6)
+        try:
+            assert dense_volume(scan, editor.edit(changed(scan, crown, label=0), remove=fdi).scan, crown) < 5
+        except InputError as error:
+            assert "goes on beyond it" in str(error)
+
+
+def test_a_mask_must_be_at_its_tooths_place_and_in_no_other_new_tooth(editor, scan, true_36):
+    own, other = (mask_shape(mask, scan.grid, "mask") for mask in (true_36, scan.labels == 46))
+    with pytest.raises(InputError, match="tooth 36 at its place"):
+        editor.edit(scan, add=36, remove=46, shapes={36: other})
+    with pytest.raises(InputError, match=r"no room for tooth 36.*tooth 37"):
+        editor.edit(scan, add=[36, 37], remove=37, shapes={36: own, 37: own.moved(rigid.translation([0, -3, 0]))})
+
+
+def test_a_root_that_was_left_in_the_jaw_is_not_painted_over(editor, scan):
+    crownless = replace(
+        scan.volume, values=np.where(top(scan, 44, 9), editor.edit(scan, remove=44).scan.image, scan.image)
+    )
+    with pytest.raises(InputError, match="something dense"):
+        editor.edit(Scan(crownless, relabelled(scan, {44: 0}).labels, scan.scheme), add=44)

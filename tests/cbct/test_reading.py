@@ -200,3 +200,55 @@ def test_infinity_among_labels_is_refused(tmp_path, scan, scan_files):
     labels = np.where(scan.labels == 11, np.inf, scan.labels).astype(np.float32)
     with pytest.raises(InputError, match="finite"):
         read_scan(scan_files[0], save(tmp_path / "labels.nii", labels, scan.grid.affine))
+
+
+@pytest.mark.parametrize("centre", [16, 13, 44, 46])
+def test_teeth_that_a_round_field_cuts_are_no_objection(scan, centre):
+    x, y, _ = np.indices(scan.grid.shape)
+    middle = np.argwhere(scan.labels == centre).mean(0)
+    for radius in (17, 22, 27):  # in voxels
+        seen = np.hypot(x - middle[0], y - middle[1]) < radius
+        volume = replace(scan.volume, values=np.where(seen, scan.image, -1000))
+        assert centre in as_scan(volume, scan.labels * seen, "fdi", "labels").teeth
+
+
+def test_back_teeth_under_the_other_jaws_numbers_are_noticed_by_their_shapes(scan):
+    back = [fdi for fdi in scan.teeth if fdi // 10 in (1, 4) and fdi % 10 > 4]
+    with pytest.raises(InputError, match="jaws are swapped"):
+        read(relabelled(cropped(scan, back), {1: 0, 2: 0} | {fdi: opponent(fdi) for fdi in back}), "fdi")
+
+
+@pytest.mark.parametrize("lower", [1, 2])
+def test_a_mask_of_all_the_teeth_is_not_taken_for_a_jaw(scan, lower):
+    arches = dict.fromkeys(range(1, 11), 0) | {fdi: 1 if fdi < 30 else lower for fdi in SLOTS}
+    with pytest.raises(InputError, match="one an arch"):
+        read(relabelled(scan, arches))
+
+
+def test_a_stray_island_is_no_tooth(scan):
+    labels = scan.labels.copy()
+    labels[70:76, 60:66, 35:41] = 48
+    assert read(replace(scan, labels=labels)).teeth.keys() == scan.teeth.keys()
+
+
+def test_metal_posts_do_not_turn_teeth_upside_down(scan):
+    row = cropped(scan, [24, 25, 26])
+    root = np.arange(row.labels.shape[2]) > np.argwhere(row.labels == 25)[:, 2].mean()
+    posts = ndimage.binary_erosion(np.isin(row.labels, (24, 25, 26))) & root
+    filled = replace(row, volume=replace(row.volume, values=np.where(posts, 8000, row.image)))
+    assert read(filled, "fdi").frame[2, 2] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("lesion 35", None),
+        ("socket 36", None),
+        ("36_1", 36),
+        ("MB2 canal 16", 116),
+        ("supernumerary 11", 97),
+        ("Segment_36", None),
+    ],
+)
+def test_a_tooths_number_does_not_make_every_segment_that_tooth(name, value):
+    assert value_named(name) == value

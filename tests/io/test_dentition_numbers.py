@@ -7,14 +7,14 @@ from collections import Counter
 import numpy as np
 import pytest
 from meshes import changed, joined, rooted, scanned, write_labelled, write_teeth
-from support import random_pose
+from support import random_pose, tooth_name
 
 import teeth_ops
 from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.dentition import Dentition, Tooth
 from teeth_ops.anatomy.measures import measure
-from teeth_ops.anatomy.names import number_in, tooth_name, tooth_named
+from teeth_ops.anatomy.names import number_in, tooth_named
 from teeth_ops.anatomy.numbering import ARCHES, NUMBERINGS, arch_index, is_upper, opponent, twin
 from teeth_ops.io.arrays import write_arrays
 from teeth_ops.io.dentitions import read_dentition

@@ -6,13 +6,12 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from support import TINY_CBCT, as_itk, dice, random_pose, save, scan_set
+from support import TINY_CBCT, as_itk, dice, random_pose, save, scan_set, tooth_name
 
 import teeth_ops
 from teeth_ops import InputError
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.grid import Grid
-from teeth_ops.anatomy.names import tooth_name
 from teeth_ops.cbct.scan import Scan, read_scan
 from teeth_ops.io.label_schemes import SCHEMES
 from teeth_ops.io.scan_sets import find_scans

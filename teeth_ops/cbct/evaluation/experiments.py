@@ -16,7 +16,7 @@ from teeth_ops.cbct.editor import CbctEditor, Edit
 from teeth_ops.cbct.evaluation.appearance import appearance
 from teeth_ops.cbct.evaluation.findings import Findings
 from teeth_ops.cbct.evaluation.subjects import Subject
-from teeth_ops.cbct.possible import check_addition, passes
+from teeth_ops.cbct.possible import possible_additions
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites, mask_shape
@@ -173,11 +173,6 @@ class Experiments:
                 if beside:
                     self._sites(name, subject, beside, **scans)
 
-    def _placeable(self, bare: Scan, teeth: list[int]) -> list[int]:
-        """Those that the editor would not refuse, so that one refusal does not cost the others' scores."""
-        sites = Sites(bare, self.editor.bank, self.seed)
-        return [fdi for fdi in teeth if passes(lambda fdi: check_addition(sites, fdi, sites.propose(fdi), ()), fdi)]
-
     def whole_dentition(self, subject: Subject) -> None:
         """All but the third molars are added to toothless jaws."""
         teeth = [fdi for fdi in subject.scan.teeth if position(fdi) < 8]
@@ -185,7 +180,8 @@ class Experiments:
         wisdom = subject.scan.teeth.keys() - set(teeth)
         true, box = subject.without(wisdom)[1] if wisdom else subject.truth, subject.box(teeth, 20)
         for name, shapes in (("Placed by the jaw labels", None), ("Given the true masks", self._masks(subject, teeth))):
-            added = teeth if shapes else self._placeable(bare, teeth)
+            # A tooth that is refused must not cost the others their scores.
+            added = teeth if shapes else possible_additions(Sites(bare, self.editor.bank, self.seed), teeth, ())
             edit = self._edit(bare, False, add=added, shapes=shapes) if added else None
             row = self._overlap(edit, subject, teeth)
             if edit:

@@ -7,7 +7,7 @@ import numpy as np
 
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import reference, tooth_axes
-from teeth_ops.anatomy.labels import Kind, described, is_kind
+from teeth_ops.anatomy.labels import BRIDGE, CROWN, Kind, described, is_kind
 from teeth_ops.anatomy.numbering import ARCHES, is_upper, occlusal_sign, position, successor
 from teeth_ops.anatomy.schemes import MAX_MISFIT
 from teeth_ops.anatomy.whole_teeth import (
@@ -38,6 +38,9 @@ MILK_SLACK = 1.5  # Milk teeth are so small that a loose outline adds much to th
 SIZE_WEIGHT = 8.0  # mm of misfit for teeth that are e times too large or too small
 DIRECTION_WEIGHT = 3.0  # and for crowns that point the wrong way
 WHOLE_LENGTH = 16.0  # mm; a shorter tooth may be a stump or a germ
+
+# The logarithm of a back tooth's spread across the arch against that along it, halfway between the jaws' own.
+BROADNESS = {4: 0.3, 5: 0.3, 6: 0.07, 7: 0.12}
 
 # A sound tooth has at least these shares of the length and the section that the patient's others promise.
 SOUND_LENGTH = 0.78
@@ -76,13 +79,26 @@ class Arch:
 
     def _width(self, fdi: int) -> float:
         """Of a permanent tooth's crown along the arch, or 0 if it lies too slanted to say."""
-        tooth = self.regions.get(fdi)
-        if tooth is None or self.facing.get(fdi, 0) < 0.6:
+        if fdi not in self.regions or self.facing.get(fdi, 0) < 0.6:
             return 0.0
-        up, distal = rigid.unit(tooth.crownward), tooth_axes(fdi)[0] @ self.frame[:3, :3]
-        height = tooth.points @ up
-        along = tooth.points[height > height.max() - CROWN_DEPTH] @ rigid.unit(distal - (distal @ up) * up)
-        return float(np.ptp(np.percentile(along, (0.5, 99.5))))
+        along, _, height = self._own_axes(fdi) @ self.regions[fdi].points.T
+        return float(np.ptp(np.percentile(along[height > height.max() - CROWN_DEPTH], (0.5, 99.5))))
+
+    def _own_axes(self, fdi: int) -> np.ndarray:
+        """Rows: along the arch, across it, and toward a permanent tooth's crown, in the scan's millimetres."""
+        up, distal = rigid.unit(self.regions[fdi].crownward), tooth_axes(fdi)[0] @ self.frame[:3, :3]
+        along = rigid.unit(distal - (distal @ up) * up)
+        return np.array([along, np.cross(up, along), up])
+
+    def has_other_jaws_shapes(self) -> bool:
+        """Whether the back teeth are shaped like their antagonists. Upper ones are the broader across the arch."""
+        votes = []
+        for fdi, tooth in self.regions.items():
+            if fdi in self.teeth and position(fdi) in BROADNESS and tooth.length > 13 and self.facing[fdi] > 0.3:
+                along, across, _ = (self._own_axes(fdi) @ tooth.points.T).std(1)
+                vote = (np.log(across / along) - BROADNESS[position(fdi)]) * (1 if is_upper(fdi) else -1)
+                votes += [vote] * (tooth.section > 0.8 * usual_section(fdi) or not tooth.cut)
+        return sum(votes) < -0.1
 
     def _named(self, fdi: int) -> str:
         return described(next(value for value, region in self.regions.items() if region is self.teeth[fdi]))
@@ -139,6 +155,9 @@ class Arch:
 
     def objections(self) -> Iterator[str]:
         """What no patient has, the plainest first."""
+        # Teeth under the other jaw's numbers look like a header that is upside down, which is common.
+        if self.frame[2, 2] < -0.7 and self.has_other_jaws_shapes():
+            yield "expected upper teeth to have upper numbers, found by their shapes that the jaws are swapped"
         shares, typical = self.sizes()
         for value, share in shares.items():
             region, name = self.regions[value], described(value)
@@ -149,7 +168,7 @@ class Arch:
                 )
             if (width := self._width(value)) and width > usual_width(value) + TOO_WIDE:
                 yield f"expected {name} to be {usual_width(value)} mm wide, found {width:.0f}: one id is on two teeth"
-            whole = region.length > WHOLE_LENGTH and not region.cut
+            whole = region.length > WHOLE_LENGTH and not region.cut and not self.regions.keys() & {CROWN, BRIDGE}
             if whole and position(value) in (6, 7) and share < TOO_SMALL * np.clip(typical, 0.5, 1.05):
                 yield f"expected {name} to be a molar, found a tooth of only {region.section:.0f} mm² across"
         if self.place_misfit > MAX_MISFIT or self.jaw_shift > FARTHEST_JAW_SHIFT:

@@ -36,15 +36,19 @@ def misplacement(evidence: Evidence, schemes: Sequence[LabelScheme]) -> str | No
 
     Jaws are nearly symmetric, so mirrored labels still lie on teeth. They are found by lying better when put back.
     """
-    teeth_in_most = np.mean([is_kind(scheme.table, Kind.TOOTH) for scheme in schemes], axis=0) >= 0.5
-    ids = [key for key, region in evidence.small.items() if teeth_in_most[key] and region.volume > TOOTH_VOLUMES[0]]
+    tooth, prosthesis = (
+        np.mean([is_kind(scheme.table, kind) for scheme in schemes], axis=0) >= 0.5  # in most schemes
+        for kind in (Kind.TOOTH, Kind.PROSTHESIS)
+    )
+    ids = [key for key, region in evidence.small.items() if tooth[key] and region.volume > TOOTH_VOLUMES[0]]
     if not ids:
         return None
     box, image, grid, levels = evidence.box, evidence.image, evidence.grid, evidence.levels
-    teeth = evidence.mask(ids)
+    teeth = evidence.mask([*ids, *np.flatnonzero(prosthesis)])
     inside = _sample(teeth, box)
-    low, high = np.percentile(image[tuple(inside.T)], (33, 67)) - levels.soft
-    rim = ndimage.maximum_filter(teeth, 2 * np.round(RIM / grid.spacing).astype(int) + 1) & ~teeth
+    low, high = np.percentile(levels.density(image[tuple(inside.T)]).clip(max=1.3), (33, 67))  # Metal counts as enamel.
+    rim = ndimage.maximum_filter(teeth, 2 * np.round(RIM / grid.spacing).astype(int) + 1)
+    rim &= ~teeth & ~evidence.mask(evidence.small)
     around = _sample(rim, box)
 
     def fit(signs: np.ndarray, offset: np.ndarray) -> tuple[float, float]:

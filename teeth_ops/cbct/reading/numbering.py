@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from teeth_ops.anatomy.grid import Box, Grid
 from teeth_ops.anatomy.labels import LABELS, MANDIBLE, MAX_ID, MAXILLA, Kind, described, is_kind
@@ -25,6 +26,7 @@ FAR_BETTER = 3.0  # for another scheme to overrule the one that was named
 ENOUGH_TEETH = 6  # for a misfit to count in full
 SECOND_TOOTH = 0.3  # of a tooth's volume; a smaller piece elsewhere is a segmenter's slip
 TOOTH_VOLUMES = (120.0, 2000.0)  # mm³, of a whole permanent tooth
+SPECK = 80.0  # mm³
 TOOTH_LENGTH = 11.0  # mm, at least
 DARK = 0.3  # of the way from soft tissue to dentine; no tooth is darker
 DENSE = 0.7  # and no pulp, canal or air space is brighter
@@ -38,6 +40,9 @@ class Evidence:
         self.ids, self.image, self.grid = ids, image, grid
         self.regions = survey(ids, image, grid)
         self.small = {key: region for key, region in self.regions.items() if region.volume <= LARGEST_TOOTH}
+        #: Islands in soft tissue, which a segmenter leaves. A pulp or a short canal may be among them.
+        self.specks = {key for key, one in self.small.items() if one.volume < SPECK and self._density(one) < DARK}
+        self.regions = {key: region for key, region in self.regions.items() if key not in self.specks}
 
     @cached_property
     def box(self) -> Box:
@@ -61,6 +66,20 @@ class Evidence:
     def _looks_like_a_tooth(self, region: Region) -> bool:
         sized = TOOTH_VOLUMES[0] < region.volume < TOOTH_VOLUMES[1] and TOOTH_LENGTH < region.length < LONGEST_TOOTH
         return sized and self._density(region) > DENSE
+
+    def is_a_row_of_teeth(self, key: int) -> bool:
+        """Whether a large label parts into many roots, as no jaw does, in its slices along some axis."""
+        mask = self.ids == key
+        flat = np.zeros((3, 3, 3), bool)
+        flat[1] = True
+        for axis, side in enumerate(self.grid.spacing):
+            pieces, _ = ndimage.label(slices := np.moveaxis(mask, axis, 0), flat)
+            areas = np.bincount(pieces[slices]) * self.grid.voxel_volume / side
+            roots = [areas[np.unique(plane)[1:]] for plane in pieces]
+            parted = sum(one.sum() for one in roots if np.sum(one > 4) >= 6 and one.max() < 130)
+            if parted > 0.15 * areas.sum():
+                return True
+        return False
 
     def _impossible(self, regions: Mapping[int, Region]) -> Iterator[str]:
         """Labels on things that they cannot be."""
@@ -97,7 +116,7 @@ class Evidence:
         if teeth := placed_teeth(sized):
             arch = Arch(sized, scan_frame(teeth, self.grid))
             misfit += arch.misfit()
-            objections += [*arch.objections(), *_in_the_other_jaw(teeth, regions)]
+            objections += [*_in_the_other_jaw(teeth, regions), *arch.objections()]
         # A few teeth may fit a wrong scheme by chance, the more so if the field of view cuts them.
         seen = sum(0.5 if region.cut else 1 for region in self.small.values())
         misfit *= np.sqrt(np.clip(seen / ENOUGH_TEETH, 0.1, 1))
@@ -131,7 +150,8 @@ def _in_the_other_jaw(teeth: Mapping[int, Region], regions: Mapping[int, Region]
 def choose_scheme(evidence: Evidence, schemes: Sequence[LabelScheme], source: str) -> LabelScheme:
     """The one of `schemes` that explains every id, and that the anatomy agrees with. A single one is checked alike."""
     volumes = {key: region.volume for key, region in evidence.regions.items()}
-    if set(volumes) <= {1, 2, 3, 4, 5} and any(volumes.get(key, 0) > LARGEST_TOOTH for key in (3, 4)):
+    large = [key for key, volume in volumes.items() if volume > LARGEST_TOOTH]
+    if set(volumes) <= {1, 2, 3, 4, 5} and ({3, 4}.intersection(large) or any(map(evidence.is_a_row_of_teeth, large))):
         raise InputError(
             f"{source}: expected one label a tooth, found one an arch; docs/data.md says how to get per-tooth labels"
         )

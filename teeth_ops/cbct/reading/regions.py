@@ -8,14 +8,17 @@ import numpy as np
 from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.grid import Box, Grid
+from teeth_ops.anatomy.grid import Grid, grown
 from teeth_ops.anatomy.whole_teeth import LARGEST_TOOTH, SMALLEST_TOOTH
+from teeth_ops.cbct.field import FieldOfView
+from teeth_ops.geometry.masks import TOUCHING
 
-TOUCHING = np.ones((3, 3, 3), bool)
 WIDEST_GAP = 6.0  # mm that a label may skip within one tooth, as it does under a streak
 SMALLEST_PIECE = 2.0  # mm³
 SLAB = 3.0  # mm; the thickness of the cut that a section is measured in
 ENAMEL_SHARE = 15  # percent of a tooth: its brightest voxels
+DARK_SHARE = 30  # percent of what is around it: the darkest voxels
+METAL_CONTRAST = 1.8  # Enamel is brighter than dentine by less than this many times dentine's own contrast.
 ENAMEL_OFFSET = 4.0  # mm from a whole tooth's centre to that of its enamel
 
 
@@ -28,7 +31,9 @@ class Region:
         values: (N,) the image there.
         volume: In mm³.
         second: The volume of its largest piece that lies elsewhere, in mm³.
-        cut: Whether it reaches the side of the volume.
+        cut: Whether it reaches the edge of the field of view.
+        rim: (M, 3) points just outside it that are in no tooth-sized label. A region too large for a tooth has none.
+        rim_values: (M,) the image there.
     """
 
     points: np.ndarray
@@ -36,6 +41,8 @@ class Region:
     volume: float
     second: float
     cut: bool
+    rim: np.ndarray
+    rim_values: np.ndarray
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -68,21 +75,20 @@ class Region:
     def crownward(self) -> np.ndarray:
         """The direction from a tooth's root to its crown. It is shorter than 1 as far as it is in doubt.
 
-        A crown has the brightest voxels, and most of the bulk. Either sign holds where a root filling or a thick
-        root spoils the other.
+        A crown has most of the bulk, the brightest voxels and the darkest surroundings. Each sign can fail, as the
+        second does where a root holds a metal post.
         """
-        enamel = self.points[self.values >= np.percentile(self.values, 100 - ENAMEL_SHARE)]
-        heights = (self.points - self.centre) @ self._axes[2]
-        skew = np.mean(heights**3) / (heights.std() ** 3 + 1e-9)
-        direction = (enamel.mean(0) - self.centre) / ENAMEL_OFFSET - skew * self._axes[2]
+        axis = self._axes[2]
+        heights = (self.points - self.centre) @ axis
+        direction = -np.mean(heights**3) / (heights.std() ** 3 + 1e-9) * axis
+        soft, enamel = np.inf, np.percentile(self.values, 100 - ENAMEL_SHARE)
+        if len(self.rim):
+            soft = np.percentile(self.rim_values, DARK_SHARE)
+            darkward = (self.rim[self.rim_values <= soft].mean(0) - self.rim.mean(0)) @ axis
+            direction += 0.5 * np.clip(darkward / ENAMEL_OFFSET, -1, 1) * axis
+        if np.percentile(self.values, 97) - self.level < METAL_CONTRAST * abs(self.level - soft):
+            direction += (self.points[self.values >= enamel].mean(0) - self.centre) / ENAMEL_OFFSET
         return direction / max(np.linalg.norm(direction), 1)
-
-
-def thinned(grid: Grid, spacing: float) -> tuple[Box, Grid]:
-    """Every so many voxels, at most `spacing` mm apart: the slices that take them, and their grid."""
-    steps = np.maximum(np.floor(spacing / grid.spacing + 0.01), 1).astype(int)
-    coarse = Grid(grid.affine @ np.diag([*steps, 1]), tuple(-(-np.array(grid.shape) // steps)))
-    return tuple(slice(None, None, step) for step in steps), coarse
 
 
 def whole_piece(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
@@ -102,19 +108,27 @@ def whole_piece(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
 
 def survey(labels: np.ndarray, image: np.ndarray, grid: Grid) -> dict[int, Region]:
     """The region of each of the uint8 `labels` that is more than speckle."""
-    regions = {}
     stored = -1 if labels.strides[0] < labels.strides[2] else 1  # Files have x fastest; in another order it crawls.
-    for value, box in enumerate(ndimage.find_objects(labels.transpose((0, 1, 2)[::stored])), start=1):
-        if box is None:
+    found = enumerate(ndimage.find_objects(labels.transpose((0, 1, 2)[::stored])), start=1)
+    boxes = {value: grown(box[::stored], 2) for value, box in found if box}
+    masks = {value: np.ascontiguousarray(labels[box] == value) for value, box in boxes.items()}
+    small = np.zeros(256, bool)
+    small[list(masks)] = [np.count_nonzero(mask) * grid.voxel_volume < LARGEST_TOOTH for mask in masks.values()]
+    field, regions = FieldOfView(image, grid), {}
+    for value, box in boxes.items():
+        mask, second = whole_piece(masks[value], grid) if small[value] else (masks[value], 0.0)
+        corner = [side.start for side in box]
+        index = np.argwhere(mask) + corner
+        if (volume := len(index) * grid.voxel_volume) < SMALLEST_TOOTH:
             continue
-        box = box[::stored]
-        mask, second = np.ascontiguousarray(labels[box] == value), 0.0
-        if np.count_nonzero(mask) * grid.voxel_volume < LARGEST_TOOTH:
-            mask, second = whole_piece(mask, grid)
-        index = np.argwhere(mask) + [side.start for side in box]
-        if (volume := len(index) * grid.voxel_volume) >= SMALLEST_TOOTH:
-            cut = index.min() == 0 or any(side.stop == size for side, size in zip(box, grid.shape, strict=True))
-            regions[value] = Region(rigid.apply(grid.affine, index), image[box][mask], volume, second, bool(cut))
+        rim = index[:0]
+        if small[value]:
+            rim = np.argwhere(ndimage.maximum_filter(mask, 5) & ~small[labels[box]]) + corner
+        padding = field.is_padding(rim)
+        rim = rim[~padding]
+        cut = index.min() == 0 or (index.max(0) + 1 == grid.shape).any() or padding.sum() > 0.02 * len(padding)
+        points, rim_points = (rigid.apply(grid.affine, voxels) for voxels in (index, rim))
+        regions[value] = Region(points, image[box][mask], volume, second, bool(cut), rim_points, image[tuple(rim.T)])
     return regions
 
 
