@@ -40,7 +40,7 @@ def random_edit(editor: CbctEditor, scan: Scan, rng: np.random.Generator, most: 
     # Only in quadrants that have teeth: the others may be outside the field of view.
     absent = [fdi for fdi in SLOTS if fdi not in teeth and any(other // 10 == fdi // 10 for other in teeth)]
     wanted = [fdi for fdi in absent if rng.random() < (ADDED_THIRD_MOLARS if position(fdi) == 8 else ADDED_SHARE)]
-    return editor.edit(scan, possible_additions(sites, wanted, gone, most), gone, seed)
+    return editor.edit(scan, possible_additions(sites, wanted, gone, most), gone, seed, checked=False)
 
 
 class RandEditTeethd(RandomizableTransform, MapTransform):

@@ -81,10 +81,13 @@ class CbctEditor:
         dentition: Dentition | None = None,
         levels: Levels | None = None,
         noise: bool = True,
+        checked: bool = True,
     ) -> Edit:
         """Remove teeth, then add teeth. A tooth in both lists is replaced. `scan` itself is not changed.
 
         `shapes` are those of teeth to add, in the scan's millimetres. `levels` overrides the scan's measured ones.
+        An edit that would leave impossible anatomy is refused. Pass `checked=False` where the anatomy is known to be
+        true, as a phantom's own teeth are.
         """
         add, remove, shapes = parse_teeth(add, "add"), parse_removed(remove), shapes or {}
         teeth = scan.points_of(Kind.TOOTH)
@@ -94,9 +97,9 @@ class CbctEditor:
             raise InputError(f"add: the scan already has tooth {listed(present)}")
         sites = Sites(scan, self.bank, options.whole(seed, "seed"), dentition, levels)
         planned = {fdi: shapes[fdi].moved(sites.frame) if fdi in shapes else sites.propose(fdi) for fdi in add}
-        for value in remove:
+        for value in remove if checked else ():
             check_removal(sites, value, remove)
-        for fdi in add:
+        for fdi in add if checked else ():
             if fdi in shapes:
                 check_mask(sites, fdi, planned[fdi])
             check_addition(sites, fdi, planned, remove)

@@ -131,5 +131,5 @@ class ScanGeneration:
             teeth = [fdi for fdi in phantom.teeth if fdi not in self.absent]
             shapes = {fdi: tooth_shape(phantom.teeth[fdi], "mask") for fdi in teeth}
             jaws = simulated_scan(phantom, [], grid, rng)
-            edits[state] = self.editor.edit(jaws, teeth, seed=seed, shapes=shapes, levels=HOUNSFIELD)
+            edits[state] = self.editor.edit(jaws, teeth, seed=seed, shapes=shapes, levels=HOUNSFIELD, checked=False)
         return edits

@@ -87,3 +87,8 @@ def test_the_random_transform_edits_image_and_labels_together(scan_files):
     removed = (case["label"] > 10) & (made["label"] < 10)
     assert removed.sum() > 500 and made["image"][removed].mean() < 0.6 * case["image"][removed].mean()
     assert np.array_equal(made["image"].affine, case["image"].affine)
+
+
+def test_a_phantom_with_crowded_roots_is_generated_and_reads_back(tmp_path):
+    (case,) = run_job(CBCT, "generate", output_dir=tmp_path, spacing=0.8)
+    assert len(read_scan(case / "image.nii.gz", case / "labels.nii.gz").teeth) == 32

@@ -47,7 +47,7 @@ class Experiments:
 
     def _edit(self, scan: Scan, noise: bool, **request: Any) -> Edit | None:
         try:
-            return self.editor.edit(scan, seed=self.seed, noise=noise, **request)
+            return self.editor.edit(scan, seed=self.seed, noise=noise, checked=not request.get("shapes"), **request)
         except InputError:
             return None
 

@@ -51,7 +51,7 @@ class Subject:
 
     def without(self, teeth: Collection[int]) -> tuple[Scan, np.ndarray]:
         """The scan without these teeth, and its image with as little noise as can be had."""
-        scan = self.editor.edit(self.scan, remove=list(teeth)).scan
+        scan = self.editor.edit(self.scan, remove=list(teeth), checked=False).scan
         return scan, scan.image
 
     def stored(self, scan: Scan) -> tuple[Scan, float]:
