@@ -15,6 +15,7 @@ from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.cbct.window import REACH
+from teeth_ops.geometry.masks import bounding_box
 
 # The distances from a tooth, in mm, between which an edit fades out. A removal must also cover the socket's wall.
 ADDED_FADE, REMOVED_FADE = (0.6, 1.6), (1.4, REACH)
@@ -88,11 +89,9 @@ class Canvas:
 
     def remove(self, value: int, place: int, extent: Extent, window: Grid, drawn: np.ndarray) -> None:
         """Blend in the site `drawn` without a tooth, and take its label away. It had the `place` of that tooth."""
-        near = grown(ndimage.find_objects(extent.whole.view(np.uint8))[0], int(REACH / self.grid.spacing.min()) + 2)
-        tooth = extent.whole[near]
-        corner = [outer.start + inner.start for outer, inner in zip(extent.box, near, strict=True)]
-        box = tuple(slice(start, start + side) for start, side in zip(corner, tooth.shape, strict=True))
-        self._blend(box, tooth, extent.kept[near], resample(drawn, window, self.grid.cropped(box), 3), REMOVED_FADE)
+        extent = extent.cropped(int((REACH + 1.5) / self.grid.spacing.min()))
+        values = resample(drawn, window, self.grid.cropped(extent.box), 3)
+        self._blend(extent.box, extent.whole, extent.kept, values, REMOVED_FADE)
         self.unlabel(value, place, extent)
 
     def replace(self, volume: Grid, drawn: np.ndarray) -> None:
@@ -122,8 +121,9 @@ class Canvas:
 
     def _dissolve(self, specks: np.ndarray) -> None:
         """Give specks of a label that lie away from its tooth the label that is around them."""
-        if not specks.any():
+        if not (used := bounding_box(specks)):
             return
+        labels, specks = self.scan.labels[grown(used, 1)], specks[grown(used, 1)]
         for box in ndimage.find_objects(ndimage.label(specks)[0]):
-            labels, speck = self.scan.labels[grown(box, 1)], specks[grown(box, 1)]
-            labels[speck] = np.bincount(labels[~speck].astype(np.uint8), minlength=1).argmax()
+            around, speck = labels[grown(box, 1)], specks[grown(box, 1)]
+            around[speck] = np.bincount(around[~speck].astype(np.uint8), minlength=1).argmax()

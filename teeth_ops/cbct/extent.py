@@ -6,13 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from teeth_ops.anatomy import rigid
-from teeth_ops.anatomy.grid import Box, Grid
+from teeth_ops.anatomy.grid import Box, Grid, grown
 from teeth_ops.anatomy.labels import Kind, is_kind
 from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.cbct.reading.regions import WIDEST_GAP, Region, whole_piece
 from teeth_ops.cbct.restorations import BLUR, THICKEST_CROWN, labelled_restoration, unlabelled_restoration
 from teeth_ops.cbct.scan import Scan
-from teeth_ops.geometry.masks import TOUCHING, distance_from
+from teeth_ops.geometry.masks import TOUCHING, bounding_box, distance_from
 
 MARGIN = 7.0  # mm around a label; it holds a crown, and the reach of an edit
 # On the scale from 0 for soft tissue to 1 for dentine.
@@ -41,6 +41,14 @@ class Extent(NamedTuple):
     kept: np.ndarray
     crowned: bool
     bridged: bool
+
+    def cropped(self, margin: int) -> "Extent":
+        """In a box that reaches only `margin` voxels beyond the tooth."""
+        near = grown(bounding_box(self.whole) or self.box, margin)
+        tooth, whole, kept = (mask[near] for mask in (self.tooth, self.whole, self.kept))
+        corner = (outer.start + inner.start for outer, inner in zip(self.box, near, strict=True))
+        box = tuple(slice(start, start + side) for start, side in zip(corner, whole.shape, strict=True))
+        return self._replace(box=box, tooth=tooth, whole=whole, kept=kept)
 
 
 def metal_density(scan: Scan, levels: Levels) -> float:
@@ -106,11 +114,16 @@ def extent_of(scan: Scan, value: int, region: Region, levels: Levels) -> Extent:
     A label may leave out the pulp, skip a stretch, stay inside the tooth's surface, or end under a crown.
     """
     box = scan.grid.box(region.points, MARGIN)
-    grid, anatomy, density = scan.grid.cropped(box), scan.anatomy(box), levels.density(scan.image[box])
+    grid, anatomy, density = (
+        scan.grid.cropped(box),
+        np.ascontiguousarray(scan.anatomy(box)),
+        levels.density(np.ascontiguousarray(scan.image[box])),
+    )
     hard = density > HARD
     tooth = _own_pieces(anatomy, value, hard, grid)
-    outside = ndimage.label(np.pad(~tooth, 1, constant_values=True))[0]
-    tooth = outside[1:-1, 1:-1, 1:-1] != outside[0, 0, 0]
+    solid = tooth[bounding_box(tooth) or ()]
+    outside = ndimage.label(np.pad(~solid, 1, constant_values=True))[0]
+    solid[...] = outside[1:-1, 1:-1, 1:-1] != outside[0, 0, 0]
     others = (is_kind(anatomy, Kind.OBSTACLE) | (is_kind(anatomy, Kind.OWN) & hard)) & (anatomy != value) & ~tooth
     if (specks := (anatomy == value) & ~tooth).any():
         others |= specks & ndimage.maximum_filter(others, 3)  # A speck in another tooth is a part of that one.
@@ -118,8 +131,8 @@ def extent_of(scan: Scan, value: int, region: Region, levels: Levels) -> Extent:
     if slack := _slack(region, anatomy, value, density, grid):
         to_others = distance_from(is_kind(anatomy, Kind.TOOTH) & ~tooth, grid.spacing)
         own = ~others & (distance_from(tooth, grid.spacing) < to_others)
-        grown = _loosened(tooth, slack, rigid.unit(region.crownward), hard & (anatomy == 0), grid)
-        tooth, rest = (tooth | (mask & own) for mask in grown)
+        loose = _loosened(tooth, slack, rigid.unit(region.crownward), hard & (anatomy == 0), grid)
+        tooth, rest = (tooth | (mask & own) for mask in loose)
         others |= (to_others <= slack + BLUR) & hard & ~rest
     crown, bridged = labelled_restoration(anatomy, value, grid.spacing, slack)
     # Metal first, or a crown would be one piece with whatever enamel it touches.

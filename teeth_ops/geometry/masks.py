@@ -6,6 +6,14 @@ from scipy import ndimage
 TOUCHING = np.ones((3, 3, 3), bool)  # Voxels that share a corner are one piece.
 
 
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...] | None:
+    """Of a mask in any memory order, or None if it is empty."""
+    if not mask.any():
+        return None
+    used = (np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
+    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
+
+
 def distance_from(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Each voxel's distance from the mask, in mm."""
     return ndimage.distance_transform_edt(~mask, spacing) if mask.any() else np.full(mask.shape, np.inf)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from teeth_ops.anatomy.grid import grown
+from teeth_ops.geometry.masks import bounding_box
 
 RADIUS = 2
 BALL = np.linalg.norm(np.indices((2 * RADIUS + 1,) * 3) - RADIUS, axis=0) <= RADIUS
@@ -23,10 +24,9 @@ def _dilated(mask: np.ndarray) -> np.ndarray:
 def fill_cavities(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Dilate `mask`, give each voxel in it the value of the nearest one outside by city-block distance, and smooth."""
     filled = image.astype(np.float32)
-    used = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
-    if not len(used[0]):
+    if not (used := bounding_box(mask)):
         return filled
-    region = grown(tuple(slice(along[0], along[-1] + 1) for along in used), RADIUS + BLUR)
+    region = grown(used, RADIUS + BLUR)
     pieces, values = ndimage.label(_dilated(mask[region].astype(bool)))[0], filled[region]
     boxes = [grown(box, BLUR) for box in ndimage.find_objects(pieces)]
     cavities = [(values[box], pieces[box] == number) for number, box in enumerate(boxes, start=1)]

@@ -98,7 +98,7 @@ class Arch:
                 along, across, _ = (self._own_axes(fdi) @ tooth.points.T).std(1)
                 vote = (np.log(across / along) - BROADNESS[position(fdi)]) * (1 if is_upper(fdi) else -1)
                 votes += [vote] * (tooth.section > 0.8 * usual_section(fdi) or not tooth.cut)
-        return sum(votes) < -0.1
+        return sum(votes) < -0.15  # what one molar or two premolars show
 
     def _named(self, fdi: int) -> str:
         return described(next(value for value, region in self.regions.items() if region is self.teeth[fdi]))

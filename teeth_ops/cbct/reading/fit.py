@@ -19,8 +19,8 @@ BETTER_FILL = 0.02
 
 
 def _sample(mask: np.ndarray, box: Box) -> np.ndarray:
-    index = np.argwhere(mask) + [side.start for side in box]
-    return index[:: len(index) // SAMPLES + 1]
+    index = np.argwhere(mask)
+    return index[:: len(index) // SAMPLES + 1] * [side.step for side in box] + [side.start for side in box]
 
 
 def _slips(grid: Grid) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -47,7 +47,7 @@ def misplacement(evidence: Evidence, schemes: Sequence[LabelScheme]) -> str | No
     teeth = evidence.mask([*ids, *np.flatnonzero(prosthesis)])
     inside = _sample(teeth, box)
     low, high = np.percentile(levels.density(image[tuple(inside.T)]).clip(max=1.3), (33, 67))  # Metal counts as enamel.
-    rim = ndimage.maximum_filter(teeth, 2 * np.round(RIM / grid.spacing).astype(int) + 1)
+    rim = ndimage.maximum_filter(teeth, 2 * np.round(RIM / grid.spacing / [side.step for side in box]).astype(int) + 1)
     rim &= ~teeth & ~evidence.mask(evidence.small)
     around = _sample(rim, box)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from teeth_ops.anatomy.grid import Box, Grid
+from teeth_ops.anatomy.grid import Box, Grid, thinned
 from teeth_ops.anatomy.labels import LABELS, MANDIBLE, MAX_ID, MAXILLA, Kind, described, is_kind
 from teeth_ops.anatomy.numbering import is_upper
 from teeth_ops.anatomy.schemes import Reading, choose_reading
@@ -46,8 +46,10 @@ class Evidence:
 
     @cached_property
     def box(self) -> Box:
-        """The voxels around the labels that are small enough to be teeth."""
-        return self.grid.box(np.concatenate([region.points for region in (self.small or self.regions).values()]), 6)
+        """Voxels about 1 mm apart, around the labels that are small enough to be teeth."""
+        box = self.grid.box(np.concatenate([region.points[::7] for region in (self.small or self.regions).values()]), 6)
+        steps = thinned(self.grid, 1.0)[0]
+        return tuple(slice(side.start, side.stop, every.step) for side, every in zip(box, steps, strict=True))
 
     def mask(self, ids: Iterable[int]) -> np.ndarray:
         """Of these ids, in `box`."""
@@ -56,9 +58,8 @@ class Evidence:
     @cached_property
     def levels(self) -> Levels:
         image = self.image[self.box]
-        sparse = np.s_[::2, ::2, ::2]
-        soft, dentine = Levels.of(image[sparse], self.mask(self.small)[sparse])
-        return Levels(soft, max(dentine, np.percentile(image[sparse], 85)))  # Bone, if the small labels are canals.
+        soft, dentine = Levels.of(image, self.mask(self.small))
+        return Levels(soft, max(dentine, np.percentile(image, 85)))  # Bone, if the small labels are canals.
 
     def _density(self, region: Region) -> float:
         return float(self.levels.density(region.level))
@@ -97,9 +98,9 @@ class Evidence:
 
     def _rare(self, regions: Mapping[int, Region]) -> int:
         """How many labels are unusual. A dense canal may be the tip of a tooth, or a narrow one with a thick wall."""
-        return sum(
-            bool(is_kind(value, Kind.SUPERNUMERARY))
-            + (LABELS[value].within not in (0, *regions))
+        extra_teeth = int(is_kind(np.array(list(regions), int), Kind.SUPERNUMERARY).sum())
+        return extra_teeth**2 + sum(
+            (LABELS[value].within not in (0, *regions))
             + (bool(is_kind(value, Kind.JAW | Kind.PROSTHESIS | Kind.OWN)) and self._looks_like_a_tooth(region))
             + 2 * (bool(is_kind(value, Kind.CANAL | Kind.AIR_SPACE)) and self._density(region) > DENSE)
             for value, region in regions.items()
