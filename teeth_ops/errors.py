@@ -1,6 +1,6 @@
 """The exceptions that users are meant to see."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
@@ -14,6 +14,15 @@ class AmbiguousSchemeError(InputError):
 
 class DivergedError(RuntimeError):
     """A training run's loss is no longer finite."""
+
+
+def passes(check: Callable[..., None], *arguments: object) -> bool:
+    """Whether a check that raises `InputError` has no objection to these arguments."""
+    try:
+        check(*arguments)
+    except InputError:
+        return False
+    return True
 
 
 @contextmanager

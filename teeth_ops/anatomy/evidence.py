@@ -34,6 +34,7 @@ SOUND_WIDTHS = 0.5  # mm²; right numbers leave a mean square of about 0.2
 MOLAR_WIDTH = 1.3  # a molar is 1.5 times as wide as a premolar
 MOLAR_AREA = 1.36  # and covers 1.8 times its area, which turning a premolar does not change
 THICKEST = 1.45  # of a crown's width, for its narrower side
+THINNEST_MOLAR = 8.8  # mm; a lower incisor can be half as large again as usual, and still be thinner
 TWO_TEETH = 1.8  # of a crown's width, at which one number covers two neighbours
 PREMOLAR_AREA = 0.63  # a premolar covers 0.55 of a first molar's area
 
@@ -52,12 +53,14 @@ class Evidence(NamedTuple):
         objection: What cannot be right, as "expected ..., found ...".
         suspects: The teeth whose size is not that of their number's kind, each as a phrase.
         clear: Whether the teeth are enough to show which side and which jaw they are of.
+        jaw_lead: By how many mm² the widths fit this jaw better than the other one.
     """
 
     misfit: float
     objection: str | None
     suspects: Sequence[str] = ()
     clear: bool = True
+    jaw_lead: float = 0.0
 
 
 def _places(row: Sequence[int], centres: np.ndarray) -> np.ndarray:
@@ -151,7 +154,7 @@ def _suspects(row: Sequence[int], widths: np.ndarray) -> list[str]:
     usual = _usual_widths(row)
     scale = np.nanmedian(widths / usual)
     ratios = widths / usual / scale
-    too_thick = widths.min(1) > THICKEST * scale * usual[:, 0]
+    too_thick = widths.min(1) > scale * np.maximum(THICKEST * usual[:, 0], THINNEST_MOLAR)
     return [
         f"{fdi} is {widths[index, 0]:.1f} mm wide, where {usual[index, 0]:.1f} is usual"
         for index, fdi in enumerate(row)
@@ -161,8 +164,7 @@ def _suspects(row: Sequence[int], widths: np.ndarray) -> list[str]:
 
 def _rivals(row: Sequence[int]) -> dict[str, list[int]]:
     """Other numbers that stand on an arch just as well, by the mistake that would have led from them to `row`."""
-    other_jaw = "lower" if is_upper(row[0]) else "upper"
-    rivals = {f"those of the {other_jaw} jaw: upper and lower may be swapped": [opponent(fdi) for fdi in row]}
+    rivals = {}
     for side, step in (("right", -1), ("left", 1)):
         if all(0 <= arch_index(fdi) + step < 16 for fdi in row):
             mistake = f"those of their neighbours to the {side}: the numbers may be off by one"
@@ -189,13 +191,14 @@ def jaw_evidence(teeth: Mapping[int, Tooth]) -> Evidence:
     widths = np.array([_widths(crowns[fdi], fdi) for fdi in sided])
     error = _width_error(row, widths)
     rivals = {mistake: _width_error(numbers, widths) for mistake, numbers in _rivals(row).items()}
-    mistake = min(rivals, key=rivals.__getitem__)
-    lead = (rivals[mistake] - error) * len(row)
+    mistake = min(rivals, key=rivals.__getitem__, default="")
+    lead = (rivals.get(mistake, np.inf) - error) * len(row)
+    jaw_lead = (_width_error([opponent(fdi) for fdi in row], widths) - error) * len(row)
 
     objection = None
     if not SCALES[0] < (scale := np.nanmedian(widths / _usual_widths(row))) < SCALES[1]:
         objection = f"expected teeth in millimetres, found them {scale:.2g} times their usual size"
-    elif lead < -RIVAL_MARGIN:
+    elif lead < min(-RIVAL_MARGIN, jaw_lead):
         objection = f"expected the widths of teeth {listed(row)}, found {mistake}"
     elif misplaced := _out_of_place(row, np.array([crowns[fdi].centroid for fdi in sided])):
         objection = f"expected numbered teeth on an arch in their order, found {listed(misplaced)} out of place"
@@ -206,6 +209,6 @@ def jaw_evidence(teeth: Mapping[int, Tooth]) -> Evidence:
         )
     # Molars are much alike in both jaws, and in a short row a tilted frame may have spoilt the widths.
     telling = min(map(position, row)) < 6 and (spans_arch(row, FULL_CURVE) or error < SOUND_WIDTHS)
-    clear = way != 0 and telling and lead > RIVAL_MARGIN
+    clear = way != 0 and telling and min(lead, jaw_lead) > RIVAL_MARGIN
     misfit = arch_misfit + WIDTH_WEIGHT * error**0.5
-    return Evidence(misfit, objection, _suspects(row, widths), clear)
+    return Evidence(misfit, objection, _suspects(row, widths), clear, jaw_lead)

@@ -7,7 +7,7 @@ import numpy as np
 from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.crowns import crowns_of
 from teeth_ops.anatomy.dentition import Dentition, Tooth
-from teeth_ops.anatomy.evidence import Evidence, jaw_evidence
+from teeth_ops.anatomy.evidence import RIVAL_MARGIN, Evidence, jaw_evidence
 from teeth_ops.anatomy.frame import arch_frame
 from teeth_ops.anatomy.numbering import MILK_TEETH, NUMBERINGS, SLOT_OF, listed, occlusal_sign, opponent
 from teeth_ops.anatomy.schemes import Reading, choose_reading
@@ -49,6 +49,9 @@ def _swapped_opponents(jaws: list[Dentition]) -> list[int]:
 
 
 def _objection(jaws: list[Dentition], found: list[Evidence]) -> str | None:
+    # One jaw's teeth may be of the other's size by chance, so both jaws are heard.
+    if sum(jaw.jaw_lead for jaw in found) < -RIVAL_MARGIN:
+        return "expected each jaw's own crown widths, found the other jaw's: upper and lower may be swapped"
     if objection := next((jaw.objection for jaw in found if jaw.objection), None):
         return objection
     if suspects := [suspect for jaw in found for suspect in jaw.suspects]:

@@ -82,6 +82,11 @@ def neighbour_pairs(teeth: Iterable[int], closed: Iterable[int] = ()) -> list[tu
     return [(a, b) for row in rows for a, b in itertools.pairwise(row) if {a, b} <= present]
 
 
+def neighbours(fdi: int, teeth: Iterable[int]) -> list[int]:
+    """Those of `teeth` that stand beside tooth `fdi`, which is one of them."""
+    return [other for pair in neighbour_pairs(teeth) if fdi in pair for other in pair if other != fdi]
+
+
 def opposing_pairs(teeth: Iterable[int]) -> list[tuple[int, int]]:
     """(upper, lower) teeth that can meet in a bite."""
     present = set(teeth)

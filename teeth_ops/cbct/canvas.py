@@ -78,9 +78,8 @@ class Canvas:
         self._blend(box, tooth, occupied(self.scan.anatomy(box)), values, ADDED_FADE)
         scheme, labels = self.scan.scheme, self.scan.labels[box]
         labels[tooth] = scheme.id_of(fdi)
-        if any(
-            is_kind(scheme.values.get(key, 0), Kind.PULP) for key in self.ids
-        ):  # This label map has pulps, so the new tooth needs one.
+        has_pulps = any(is_kind(scheme.values.get(key, 0), Kind.PULP) for key in self.ids)
+        if has_pulps:  # so the new tooth needs one
             dark = values < 0.7 * tissues.DENTINE_LEVEL + 0.3 * tissues.SOFT_LEVEL
             pulp = dark & (ndimage.distance_transform_edt(tooth, part.spacing) > 0.9)
             merged = scheme.id_of(MERGED_PULP)

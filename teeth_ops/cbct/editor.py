@@ -16,9 +16,10 @@ from teeth_ops.anatomy.labels import Kind, values_of
 from teeth_ops.anatomy.numbering import TeethLike, listed, parse_teeth, presence
 from teeth_ops.anatomy.tissues import Levels
 from teeth_ops.cbct.canvas import Canvas
+from teeth_ops.cbct.checks.addition import check_addition, check_mask
+from teeth_ops.cbct.checks.removal import check_removal
 from teeth_ops.cbct.drawing import WindowDrawing
 from teeth_ops.cbct.phantom.bank import DentitionBank
-from teeth_ops.cbct.possible import check_addition, check_mask, check_removal
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites

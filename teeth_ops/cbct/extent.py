@@ -67,9 +67,8 @@ def _slack(region: Region, anatomy: np.ndarray, value: int, density: np.ndarray,
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     ways = np.column_stack([np.cos(angles), np.sin(angles)]) @ across
     starts = crown + np.array([[-1.0], [0], [1]]) * up
-    index = np.moveaxis(grid.indices(starts[:, None, None] + ways[:, None] * RAY[:, None]), -1, 0).reshape(
-        3, -1, len(RAY)
-    )
+    rays = (starts[:, None, None] + ways[:, None] * RAY[:, None]).reshape(-1, len(RAY), 3)
+    index = np.moveaxis(grid.indices(rays), -1, 0)
     labels = ndimage.map_coordinates(anatomy, index, order=0)
     hard = ndimage.map_coordinates(density, index, order=1) > HARD
     label_end = np.max((labels == value) * RAY, axis=1, keepdims=True)
@@ -114,11 +113,9 @@ def extent_of(scan: Scan, value: int, region: Region, levels: Levels) -> Extent:
     A label may leave out the pulp, skip a stretch, stay inside the tooth's surface, or end under a crown.
     """
     box = scan.grid.box(region.points, MARGIN)
-    grid, anatomy, density = (
-        scan.grid.cropped(box),
-        np.ascontiguousarray(scan.anatomy(box)),
-        levels.density(np.ascontiguousarray(scan.image[box])),
-    )
+    grid = scan.grid.cropped(box)
+    anatomy = np.ascontiguousarray(scan.anatomy(box))
+    density = levels.density(np.ascontiguousarray(scan.image[box]))
     hard = density > HARD
     tooth = _own_pieces(anatomy, value, hard, grid)
     solid = tooth[bounding_box(tooth) or ()]

@@ -252,3 +252,15 @@ def test_a_malformed_label_gives_one_message(tmp_path, pair, label):
         labels.write_text(text)
         with pytest.raises(InputError, match=r"upper\.json: expected"):
             read_dentition(tmp_path)
+
+
+def test_one_jaw_with_front_teeth_of_the_others_size_is_not_taken_for_swapped(tmp_path, pair):
+    def shrunk(tooth):
+        return Tooth(tooth.centroid + 0.78 * (tooth.vertices - tooth.centroid), tooth.faces)
+
+    front = {fdi: shrunk(tooth) for fdi, tooth in pair.post.jaw(True).teeth.items() if fdi % 10 <= 5}
+    with pytest.raises(InputError, match="upper and lower may be swapped"):
+        read_dentition(write_teeth(tmp_path / "upper", Dentition(pair.post.jaw(True).teeth | front)))
+    assert (
+        read_dentition(write_teeth(tmp_path / "both", Dentition(pair.post.teeth | front))).numbers == pair.post.numbers
+    )

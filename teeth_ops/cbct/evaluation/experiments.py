@@ -12,11 +12,11 @@ from teeth_ops.anatomy.grid import Grid, resample
 from teeth_ops.anatomy.labels import Kind, is_kind
 from teeth_ops.anatomy.numbering import listed, position, twin
 from teeth_ops.cbct import results
+from teeth_ops.cbct.checks.addition import possible_additions
 from teeth_ops.cbct.editor import CbctEditor, Edit
 from teeth_ops.cbct.evaluation.appearance import appearance
 from teeth_ops.cbct.evaluation.findings import Findings
 from teeth_ops.cbct.evaluation.subjects import Subject
-from teeth_ops.cbct.possible import possible_additions
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites, mask_shape

@@ -1,23 +1,21 @@
-"""Whether an edit gives anatomy that a patient could have. Each check raises an `InputError` with the reason."""
+"""Refuses a new tooth that would have no room, or no bone."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from teeth_ops.anatomy import rigid
 from teeth_ops.anatomy.frame import tooth_axes
 from teeth_ops.anatomy.labels import BRIDGE, CROWN, IMPLANT, MANDIBLE, MAXILLA, Kind, described, is_kind
-from teeth_ops.anatomy.numbering import is_upper, neighbour_pairs, position
-from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH, usual_length
+from teeth_ops.anatomy.numbering import is_upper, neighbours, position
+from teeth_ops.anatomy.whole_teeth import CROWN_DEPTH
+from teeth_ops.cbct.checks.probe import Probe
 from teeth_ops.cbct.extent import ENAMEL, HARD, metal_density
 from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.cbct.window import long_axis
-from teeth_ops.errors import InputError
-from teeth_ops.geometry.masks import shared_faces
+from teeth_ops.errors import InputError, passes
 
 # Shares of a tooth to add.
 MOST_UNSEEN = 0.2  # outside the field of view
@@ -36,98 +34,7 @@ CORTEX = 0.28  # A thin one is blurred to this.
 AIR = (-0.55, -0.22)  # Scanners differ in how dark it is.
 TO_CORTEX = np.arange(0, 10, 0.4)  # mm from a root, within which the ridge has its wall
 
-SURFACE = 8.0  # A tooth's voxel faces add up to about this many times its volume to the power of 2/3.
-MOST_SHARED = 0.22  # of that, with another tooth; neighbours with loose outlines share a tenth
 FARTHEST_MASK = 10.0  # mm from where a tooth is expected
-
-
-class Probe:
-    """Reads a scan at points in the arch frame, as if the `removed` teeth were gone and their sockets had healed."""
-
-    def __init__(self, sites: Sites, removed: Collection[int]) -> None:
-        self.sites, self.scan = sites, sites.scan
-        self.grid = sites.scan.grid.moved(sites.frame)
-        self.extents = [sites.extent(value) for value in removed]
-
-    def _index(self, points: np.ndarray) -> np.ndarray:
-        return np.clip(self.grid.indices(points).round().astype(int), 0, np.subtract(self.grid.shape, 1))
-
-    def seen(self, points: np.ndarray) -> np.ndarray:
-        return self.sites.field.holds(rigid.apply(np.linalg.inv(self.sites.frame), points))
-
-    def freed(self, points: np.ndarray) -> np.ndarray:
-        """Where a removed tooth stood."""
-        index, freed = self._index(points), np.zeros(len(points), bool)
-        for extent in self.extents:
-            own = index - [side.start for side in extent.box]
-            inside = ((own >= 0) & (own < extent.tooth.shape)).all(1)
-            freed[inside] |= extent.whole[tuple(own[inside].T)]
-        return freed
-
-    def labels(self, points: np.ndarray) -> np.ndarray:
-        index = self._index(points)
-        box = tuple(map(slice, index.min(0), index.max(0) + 1))
-        return self.scan.anatomy(box)[tuple((index - index.min(0)).T)] * ~self.freed(points)
-
-    def density(self, points: np.ndarray) -> np.ndarray:
-        """At (..., 3) points, with the removed teeth still there."""
-        return self.sites.levels.density(self.scan.image[tuple(np.moveaxis(self._index(points), -1, 0))])
-
-
-def _goes_on(sites: Sites, fdi: int) -> bool:
-    """Whether hard tissue goes on, with no gap, beyond an end of a tooth whose label is short."""
-    region, probe, points = sites.scan.regions[fdi], Probe(sites, [fdi]), sites.points[fdi]
-    share = region.length / usual_length(fdi)
-    up = long_axis(points, tooth_axes(fdi)[2])
-    # A root always ends in hard tissue, so only a label with hardly any root is suspect there.
-    for way in [up] * (share < 0.95) + [-up] * (share < 0.68):
-        end = points[(points @ way > (points @ way).max() - 4) & ~probe.freed(points + way)]
-        if not len(end):  # All of it goes anyway.
-            continue
-        beyond = (end + np.array([1, 1.5, 2, 3])[:, None, None] * way).reshape(-1, 3)
-        labels, hard = probe.labels(beyond), (probe.density(beyond) > HARD) & probe.seen(beyond)
-        each = region.volume / len(points)  # mm², as the end's points fill a layer of 1 mm
-        unlabelled = (hard & (labels == 0)).reshape(4, -1).all(0).sum() * each
-        other_id = is_kind(labels, Kind.TOOTH).reshape(4, -1).all(0).sum() * each * (way is not up)
-        if unlabelled > 0.4 * region.section or other_id > 0.2 * region.section:
-            return True
-    return False
-
-
-def _partner(sites: Sites, value: int) -> int | None:
-    """Another tooth's label that shares so much of its surface with this one that both must be one tooth."""
-    extent, regions = sites.extent(value), sites.scan.regions
-    areas = shared_faces(extent.tooth, sites.scan.anatomy(extent.box), sites.scan.grid.spacing)
-    for other in sites.points.keys() - {value}:
-        surface = SURFACE * min(regions[value].volume, regions[other].volume) ** (2 / 3)
-        if areas[other] > MOST_SHARED * surface and not (regions[value].cut or regions[other].cut):
-            return other
-    return None
-
-
-def _neighbours(fdi: int, teeth: Iterable[int]) -> list[int]:
-    return [other for pair in neighbour_pairs(teeth) if fdi in pair for other in pair if other != fdi]
-
-
-def _is_pontic(sites: Sites, fdi: int) -> bool:
-    """A rootless piece of metal or ceramic that is labelled as a tooth."""
-    region = sites.scan.regions.get(fdi)
-    return bool(region and not region.cut and region.length < 14 and sites.levels.density(region.level) > ENAMEL)
-
-
-def check_removal(sites: Sites, value: int, removed: Collection[int] = ()) -> None:
-    """Refuse to remove a tooth if a part of it, or what it carries, would stay behind. Others may be `removed` too."""
-    name = described(value)
-    beside = _neighbours(value, sites.points)
-    if sites.extent(value).bridged or any(_is_pontic(sites, other) for other in beside if other not in removed):
-        raise InputError(f"remove: {name} carries a bridge, or is joined to something else that would lose its support")
-    if (partner := _partner(sites, value)) and partner not in removed:
-        raise InputError(f"remove: {name} and {described(partner)} are two ids on one tooth")
-    if is_kind(value, Kind.PERMANENT_TOOTH) and _goes_on(sites, value):
-        length = sites.scan.regions[value].length
-        raise InputError(
-            f"remove: the label of {name} is {length:.0f} mm long, and the tooth goes on beyond it; label all of it"
-        )
 
 
 def _check_room(probe: Probe, fdi: int, points: np.ndarray, planned: Mapping[int, Shape]) -> None:
@@ -231,21 +138,12 @@ def check_addition(sites: Sites, fdi: int, planned: Mapping[int, Shape], removed
         raise InputError(f"add: the roots of tooth {fdi} would not be in bone; {1 - share:.0%} of them lie outside it")
 
 
-def passes(check: Callable[..., None], *arguments: Any) -> bool:
-    """Whether `check_removal` or `check_addition` has no objection."""
-    try:
-        check(*arguments)
-    except InputError:
-        return False
-    return True
-
-
 def possible_additions(sites: Sites, wanted: Iterable[int], removed: Collection[int], most: int = 32) -> list[int]:
     """The first `most` of the `wanted` teeth that can be added together."""
     planned: dict[int, Shape] = {}
     for fdi in wanted:
         if len(planned) < most:
             more = planned | {fdi: sites.propose(fdi)}
-            crowded = [fdi, *_neighbours(fdi, more)]
+            crowded = [fdi, *neighbours(fdi, more)]
             planned = more if all(passes(check_addition, sites, one, more, removed) for one in crowded) else planned
     return list(planned)

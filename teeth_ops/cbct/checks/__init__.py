@@ -1,0 +1,1 @@
+"""Whether an edit gives anatomy that a patient could have. Each check raises an `InputError` with the reason."""
