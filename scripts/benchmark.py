@@ -132,9 +132,10 @@ def growth() -> Rows:
     runs = {
         name: timed([COMMAND, *_words(line, f"growth{number}")]) for number, (name, line) in enumerate(GROWTH.items())
     }
-    for name in ("cbct edit, 256³ at 0.4 mm", "pairs generate, n = 10"):
+    for number, name in enumerate(("cbct edit, 256³ at 0.4 mm", "pairs generate, n = 10")):
         with TemporaryDirectory() as empty:
-            runs[f"{name}, compiling"] = timed([COMMAND, *_words(GROWTH[name], "first")], NUMBA_CACHE_DIR=empty)
+            words = _words(GROWTH[name], f"first{number}")
+            runs[f"{name}, compiling"] = timed([COMMAND, *words], NUMBA_CACHE_DIR=empty)
     return {name: {"Command, s": took, "GB": peak} for name, (took, peak) in runs.items()}
 
 
