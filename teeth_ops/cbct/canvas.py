@@ -15,7 +15,7 @@ from teeth_ops.cbct.proposal import Shape
 from teeth_ops.cbct.scan import Scan
 from teeth_ops.cbct.sites import Sites
 from teeth_ops.cbct.window import REACH
-from teeth_ops.geometry.masks import bounding_box
+from teeth_ops.geometry.masks import TOUCHING, bounding_box
 
 # The distances from a tooth, in mm, between which an edit fades out. A removal must also cover the socket's wall.
 ADDED_FADE, REMOVED_FADE = (0.6, 1.6), (1.4, REACH)
@@ -68,7 +68,7 @@ class Canvas:
         box = self.grid.box(shape.points, REACH + 1)
         free = (shape.mask(self.grid.cropped(box)) > 0.5) & ~occupied(self.scan.anatomy(box))
         free &= ~self.field.padding(box)
-        pieces = ndimage.label(free, np.ones((3, 3, 3)))[0]
+        pieces = ndimage.label(free, TOUCHING)[0]
         largest = np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1  # A neighbour may cut a bit off.
         return box, pieces == largest
 

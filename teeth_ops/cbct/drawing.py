@@ -78,12 +78,11 @@ class WindowDrawing:
 
     def remove(self, teeth: Iterable[int]) -> None:
         canvas, sites = self.canvas, self.sites
-        untouched = True
-        for batch in self._batches(teeth):
+        for number, batch in enumerate(self._batches(teeth)):
             extents, windows, inputs = {}, {}, {}
             for value in batch:  # A neighbour that has gone is no longer to be kept.
                 region = sites.scan.regions[value]
-                extent = sites.extent(value) if untouched else extent_of(canvas.scan, value, region, canvas.levels)
+                extent = extent_of(canvas.scan, value, region, canvas.levels) if number else sites.extent(value)
                 shape = mask_shape(extent.whole, sites.grid_of(extent), "mask")
                 view = self._view(sites.place_of(value), shape)
                 view.anatomy[view.anatomy == value] = 0
@@ -95,7 +94,6 @@ class WindowDrawing:
                 inputs[value] = view.inputs(guides)
             for value, (drawn, _) in self._draw(inputs, self.steps).items():
                 canvas.remove(value, sites.place_of(value), extents[value], windows[value], drawn)
-            untouched = False
 
     def add(self, planned: Mapping[int, Shape]) -> dict[int, dict[str, Any]]:
         """Returns each tooth's source and volume."""

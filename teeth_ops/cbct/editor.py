@@ -98,12 +98,13 @@ class CbctEditor:
             raise InputError(f"add: the scan already has tooth {listed(present)}")
         sites = Sites(scan, self.bank, options.whole(seed, "seed"), dentition, levels)
         planned = {fdi: shapes[fdi].moved(sites.frame) if fdi in shapes else sites.propose(fdi) for fdi in add}
-        for value in remove if checked else ():
-            check_removal(sites, value, remove)
-        for fdi in add if checked else ():
-            if fdi in shapes:
-                check_mask(sites, fdi, planned[fdi])
-            check_addition(sites, fdi, planned, remove)
+        if checked:
+            for value in remove:
+                check_removal(sites, value, remove)
+            for fdi in add:
+                if fdi in shapes:
+                    check_mask(sites, fdi, planned[fdi])
+                check_addition(sites, fdi, planned, remove)
         canvas = Canvas(sites, np.random.default_rng(seed) if noise else None)
         random = torch.Generator().manual_seed(int(seed))
         if self.network.guided:

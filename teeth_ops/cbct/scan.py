@@ -18,6 +18,7 @@ from teeth_ops.cbct.reading.frame import MIRROR, is_upright, placed_teeth, scan_
 from teeth_ops.cbct.reading.numbering import Evidence, check_named, choose_scheme
 from teeth_ops.cbct.reading.regions import Region, survey
 from teeth_ops.errors import InputError
+from teeth_ops.geometry.masks import bounding_box
 from teeth_ops.io.files import PathLike
 from teeth_ops.io.label_maps import checked_ids, read_label_map
 from teeth_ops.io.label_schemes import SCHEMES, LabelScheme, scheme_named
@@ -53,8 +54,8 @@ class Scan:
         """The labels as values of `anatomy.labels`, so teeth as FDI numbers. A pulp counts as its tooth."""
         values = self.scheme.table[self.labels[box].astype(np.uint8, copy=False)]
         pulp = values == MERGED_PULP
-        if pulp.any():
-            around = grown(ndimage.find_objects(pulp.view(np.uint8))[0], 2)
+        if used := bounding_box(pulp):
+            around = grown(used, 2)
             nearest = ndimage.distance_transform_cdt(
                 ~is_kind(values[around], Kind.TOOTH), return_distances=False, return_indices=True
             )

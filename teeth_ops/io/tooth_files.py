@@ -15,7 +15,7 @@ OTHER_THINGS = re.compile(
     r"gingivae?|gums?|pulps?|brackets?|attachments?|wires?|bones?|nerves?|canals?|sinus|implants?|abutments?|"
     r"landmarks?|axis|axes|pdl|ligaments?"
 )
-LARGEST_TOOTH = 40.0  # mm across its box; a canine with its root has up to 35, and half a jaw has more
+LONGEST_DIAGONAL = 40.0  # mm across its box; a canine with its root has up to 35, and half a jaw has more
 
 
 def names_other_thing(file: Path) -> bool:
@@ -56,7 +56,7 @@ def read_tooth_files(files: Sequence[Path]) -> tuple[dict[int, Tooth], bool]:
     for file in files:
         vertices, faces = read_mesh(file)
         named_as_the_rest = forms[name_form(file)] > len(files) / 2
-        if size_of(vertices) <= LARGEST_TOOTH or named_as_the_rest or tooth_named(file.stem):
+        if size_of(vertices) <= LONGEST_DIAGONAL or named_as_the_rest or tooth_named(file.stem):
             meshes[file] = vertices, faces
     sizes = [size_of(vertices) for vertices, _ in meshes.values()]
     if min(sizes, default=TOOTH_SIZE[1] + 1) > TOOTH_SIZE[1]:

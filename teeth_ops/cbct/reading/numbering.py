@@ -20,7 +20,7 @@ from teeth_ops.io.label_schemes import SCHEMES, LabelScheme
 
 # In mm of misfit.
 IMPOSSIBLE = 4.0  # for a label on something that it cannot be
-RARE = 1.0  # for a supernumerary tooth, or for a jaw or a prosthesis that has the look of a tooth
+RARE = 1.0  # for each unusual label, as `Evidence._rare` counts them
 FAR_BETTER = 3.0  # for another scheme to overrule the one that was named
 
 ENOUGH_TEETH = 6  # for a misfit to count in full
@@ -138,7 +138,7 @@ def _doubled(regions: Mapping[int, Region]) -> Iterator[str]:
 
 
 def _in_the_other_jaw(teeth: Mapping[int, Region], regions: Mapping[int, Region]) -> Iterator[str]:
-    """A row of back teeth looks much the same in both jaws, so only the jaws' own labels can tell."""
+    """Where both jaws are labelled, they show which teeth are the upper ones."""
     if MANDIBLE not in regions or MAXILLA not in regions:
         return
     # The mandible lies on one side of the maxilla, and a lower tooth's crown points away from that side.
